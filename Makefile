@@ -1,0 +1,28 @@
+BIN := $(CURDIR)/.bin
+
+.PHONY: build demo test lint generate
+
+build:
+	go build -o $(BIN)/penstock ./node/cmd/penstock
+
+demo: build
+	$(BIN)/penstock demo
+
+test:
+	go test $(TESTFLAGS) ./...
+
+lint:
+	golangci-lint run ./...
+
+# The generators are installed by version, which keeps them out of go.mod.
+generate: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc
+	$(BIN)/buf generate --template rpc/buf.gen.yaml
+
+$(BIN)/buf:
+	GOBIN=$(BIN) go install github.com/bufbuild/buf/cmd/buf@v1.75.0
+
+$(BIN)/protoc-gen-go:
+	GOBIN=$(BIN) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+
+$(BIN)/protoc-gen-go-grpc:
+	GOBIN=$(BIN) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
