@@ -1,0 +1,12 @@
+// Package baseline is what Penstock is measured against: a token bucket in a
+// Lua script on Redis, and the clients that call it.
+package baseline
+
+import _ "embed" // for the script
+
+// Script is the token bucket. It takes one key and the arguments capacity,
+// refill_per_sec and an optional cost, and replies as RL.TAKE does: allowed
+// (1 or 0), the whole tokens remaining, and the wait in milliseconds.
+//
+//go:embed bucket.lua
+var Script string
