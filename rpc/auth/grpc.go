@@ -1,0 +1,97 @@
+package auth
+
+import (
+	"context"
+	"crypto/tls"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
+)
+
+// MaxMessageBytes bounds a gRPC message. The largest is one rule of 4 MiB.
+const MaxMessageBytes = 8 << 20
+
+// DialOptions are the options of every gRPC dial to a node. The token may be
+// empty. The TLS configuration, from ClientTLS, is nil for a plain connection.
+func DialOptions(token string, config *tls.Config) []grpc.DialOption {
+	transport := insecure.NewCredentials()
+	if config != nil {
+		transport = credentials.NewTLS(config)
+	}
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(transport),
+		grpc.WithNoProxy(),
+		// A service config would cost a DNS query for every name, and we use none.
+		grpc.WithDisableServiceConfig(),
+		grpc.WithIdleTimeout(0),
+		// By default gRPC waits up to two minutes for a node that is back in a
+		// second. Without MinConnectTimeout the backoff would bound the dial too.
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
+			MinConnectTimeout: 3 * time.Second,
+		}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes), grpc.MaxCallSendMsgSize(MaxMessageBytes)),
+	}
+	if token != "" {
+		options = append(options, grpc.WithPerRPCCredentials(bearerMetadata{"authorization": "Bearer " + token}))
+	}
+	return options
+}
+
+type bearerMetadata map[string]string
+
+func (b bearerMetadata) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return b, nil
+}
+
+func (bearerMetadata) RequireTransportSecurity() bool { return false }
+
+// Token returns the bearer token of the gRPC call that ctx belongs to, or "".
+func Token(ctx context.Context) string {
+	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) > 0 {
+		return Bearer(values[0])
+	}
+	return ""
+}
+
+// ServerOptions guard every service of a gRPC server. Health is open, the
+// node-to-node services need Peer, a method named Reset needs Admin, and all
+// else needs Check.
+func (s Secrets) ServerOptions() []grpc.ServerOption {
+	return []grpc.ServerOption{
+		// The tap runs on a call's headers, so a stranger's message is never read.
+		grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) {
+			return ctx, s.authorize(Token(ctx), info.FullMethodName)
+		}),
+	}
+}
+
+func (s Secrets) authorize(token, method string) error {
+	need := Check
+	// gRPC routes a method with or without its leading slash.
+	switch method = strings.TrimPrefix(method, "/"); {
+	case strings.HasPrefix(method, "grpc.health.v1.Health/"):
+		return nil
+	case strings.HasPrefix(method, "penstock.peer."):
+		need = Peer
+	case strings.HasSuffix(method, "/Reset"):
+		need = Admin
+	}
+	// Check is asked for as well, since Admin is open while its token is not set.
+	switch known := s.Allows(token, Check); {
+	case known && s.Allows(token, need):
+		return nil
+	case known && len(s.Check) > 0:
+		return status.Errorf(codes.PermissionDenied, "this call needs the %s", need)
+	default:
+		return status.Errorf(codes.Unauthenticated, "this call needs the %s, in the metadata as authorization: Bearer TOKEN", need)
+	}
+}
