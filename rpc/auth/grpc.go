@@ -13,7 +13,6 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/tap"
 )
 
 // MaxMessageBytes bounds a gRPC message. The largest is one rule of 4 MiB.
@@ -67,9 +66,17 @@ func Token(ctx context.Context) string {
 // else needs Check.
 func (s Secrets) ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
-		// The tap runs on a call's headers, so a stranger's message is never read.
-		grpc.InTapHandle(func(ctx context.Context, info *tap.Info) (context.Context, error) {
-			return ctx, s.authorize(Token(ctx), info.FullMethodName)
+		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+			if err := s.authorize(Token(ctx), info.FullMethod); err != nil {
+				return nil, err
+			}
+			return next(ctx, request)
+		}),
+		grpc.ChainStreamInterceptor(func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+			if err := s.authorize(Token(stream.Context()), info.FullMethod); err != nil {
+				return err
+			}
+			return next(server, stream)
 		}),
 	}
 }
