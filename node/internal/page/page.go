@@ -1,0 +1,42 @@
+// Package page serves the operator's page. Its files hold no data and need no
+// credential; the script reads everything from /admin, with the token that the
+// operator types in.
+package page
+
+import (
+	"embed"
+	"net/http"
+	"strings"
+)
+
+//go:embed index.html assets
+var files embed.FS
+
+// policy allows only the page's own files, and no assignment of markup from
+// script: client keys are chosen by strangers.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+// Handler serves the page at / and its files under /assets/. Any other path is
+// not found.
+func Handler() http.Handler {
+	server := http.FileServerFS(files)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		path := r.URL.Path
+		if path != "/" && (!strings.HasPrefix(path, "/assets/") || strings.HasSuffix(path, "/")) {
+			http.NotFound(w, r)
+			return
+		}
+		h := w.Header()
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			h.Set("Allow", "GET, HEAD")
+			http.Error(w, "the page is read with GET", http.StatusMethodNotAllowed)
+			return
+		}
+		h.Set("Content-Security-Policy", policy)
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Referrer-Policy", "no-referrer")
+		h.Set("Cache-Control", "no-cache")
+		server.ServeHTTP(w, r)
+	})
+}
