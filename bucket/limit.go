@@ -1,8 +1,7 @@
-// Package bucket defines token-bucket limits and their arithmetic.
+// Package bucket defines token-bucket limits.
 //
 // A bucket with capacity C and refill rate R grants at most C + R·T tokens over
-// a time T. Everything here is a pure function of its arguments, time included,
-// and exact: no fraction of a token is rounded away.
+// a time T. Rates are exact fractions, so no part of a token is rounded away.
 package bucket
 
 import "fmt"

@@ -83,6 +83,19 @@ func (o *Op) Check() Status {
 	return Allowed
 }
 
+// CheckGroup returns Allowed for a well-formed group, and otherwise its first fault.
+func CheckGroup(ops []Op) Status {
+	for i := range ops {
+		if fault := ops[i].Check(); fault != Allowed {
+			return fault
+		}
+		if i >= MaxGroup || i > 0 && ops[i].Key != ops[0].Key {
+			return BadGroup
+		}
+	}
+	return Allowed
+}
+
 // GroupLen returns the length of the atomic group at the start of ops.
 func GroupLen(ops []Op) int {
 	n := 1

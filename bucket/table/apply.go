@@ -1,0 +1,175 @@
+package table
+
+import (
+	"slices"
+	"time"
+
+	"github.com/penstock-rl/penstock/bucket/op"
+)
+
+// blockedWait is the wait reported under a capacity of zero, where no wait helps.
+const blockedWait = time.Minute
+
+// Apply carries out one atomic group of operations on a partition, and fills in
+// a result for each. If any of them is malformed, all get its fault.
+//
+// Only operations that come from the current rules change the limit of a live
+// bucket. Others are judged by their own capacity and the bucket's rate: if
+// gateways with old and new rules could take turns at lowering and raising it,
+// every turn would forgive the difference.
+func (t *Table) Apply(now time.Duration, partition int, ops []op.Op, results []op.Result, current bool) {
+	if fault := op.CheckGroup(ops); fault != op.Allowed {
+		op.Fill(results[:len(ops)], fault)
+		return
+	}
+	id := idOf(&ops[0])
+	s := t.lock(now, partition)
+	if s == nil {
+		op.Fill(results[:len(ops)], op.NotServed)
+		return
+	}
+	if len(ops) == 1 {
+		results[0] = s.applyOne(id, &ops[0], current)
+	} else {
+		s.applyGroup(ops, results, current)
+	}
+	s.mu.Unlock()
+}
+
+func (s *stripe) applyOne(id ID, o *op.Op, current bool) op.Result {
+	e := s.find(id)
+	c := s.load(e, id, o.Limit)
+	if c.limit != o.Limit && s.changeLimit(e, &c, o, current) {
+		e = s.find(id)
+	}
+	result, amount := decide(&c, o)
+	if result.Status == op.Allowed {
+		s.commit(e, &c, o, amount)
+	} else if o.Verb == op.Take {
+		s.refuse(e)
+	}
+	return result
+}
+
+// applyGroup decides every operation on copies of the buckets, and only if all
+// are allowed carries them out.
+func (s *stripe) applyGroup(ops []op.Op, results []op.Result, current bool) {
+	type step struct {
+		before, after cell
+		amount        int64
+	}
+	steps := make([]step, 0, 8)
+	allowed := true
+	for i := range ops {
+		o, id := &ops[i], idOf(&ops[i])
+		var st step
+		for _, earlier := range slices.Backward(steps) {
+			if earlier.before.id == id {
+				st = earlier
+				break
+			}
+		}
+		if st.before.limit.Capacity == 0 {
+			e := s.find(id)
+			if st.before = s.load(e, id, o.Limit); st.before.limit != o.Limit {
+				s.changeLimit(e, &st.before, o, current)
+			}
+			st.after = st.before
+		}
+		results[i], st.amount = decide(&st.after, o)
+		allowed = allowed && results[i].Status == op.Allowed
+		steps = append(steps, st)
+	}
+	for i := range ops {
+		o, st := &ops[i], &steps[i]
+		if allowed {
+			s.commit(s.find(st.after.id), &st.after, o, st.amount)
+			continue
+		}
+		if o.Limit.Capacity > 0 {
+			results[i].Remaining, results[i].ResetAfter = balance(&st.before, o.Limit.Capacity)
+		}
+		if results[i].Status == op.Allowed {
+			results[i].Status = op.Withheld
+		} else if o.Verb == op.Take {
+			s.refuse(s.find(st.before.id))
+		}
+	}
+}
+
+// changeLimit gives a live bucket the operation's limit if it may, and reports
+// whether it stored the bucket. An ad-hoc limit has no version that says which
+// is newer, so its bucket is cut to a lower capacity only once in its life.
+func (s *stripe) changeLimit(e *entry, c *cell, o *op.Op, current bool) bool {
+	if !current && !o.AdHoc || o.Limit.Capacity == 0 {
+		return false
+	}
+	kind := Add
+	lowered := o.Limit.Capacity < c.limit.Capacity && c.flags&flagCut == 0
+	c.adopt(o.Limit)
+	if cut := c.owed.AtMost(o.Limit.Capacity, o.Limit.Rate); lowered && cut != c.owed {
+		kind, c.owed = Cut, cut
+		if o.AdHoc {
+			c.flags |= flagCut
+		}
+	}
+	s.store(e, c)
+	s.record(Change{ID: c.id, Kind: kind, Limit: c.limit})
+	return true
+}
+
+// decide is where every operation is judged. It changes the cell if the
+// operation is allowed, and returns the amount that it really added.
+func decide(c *cell, o *op.Op) (result op.Result, amount int64) {
+	capacity, rate := o.Limit.Capacity, c.limit.Rate
+	result.Status = op.Allowed
+	switch {
+	case o.Verb == op.Reset:
+		c.owed = cell{}.owed
+		return op.Result{Status: op.Allowed, Remaining: capacity}, 0
+	case capacity == 0 && o.Verb == op.Adjust:
+		return result, 0
+	case capacity == 0:
+		return op.Result{Status: op.Refused, RetryAfter: blockedWait, ResetAfter: blockedWait}, 0
+	case o.Verb == op.Adjust:
+		amount = max(o.Cost, -c.owed.Tokens(rate))
+	default:
+		if result.RetryAfter = c.owed.Wait(capacity-o.Cost, rate); result.RetryAfter > 0 {
+			result.Status = op.Refused
+		} else if o.Verb == op.Take {
+			amount = o.Cost
+		}
+	}
+	c.owed = c.owed.Add(amount, rate)
+	result.Remaining, result.ResetAfter = balance(c, capacity)
+	return result, amount
+}
+
+func balance(c *cell, capacity int64) (remaining int64, resetAfter time.Duration) {
+	return max(0, capacity-c.owed.Tokens(c.limit.Rate)), c.owed.Wait(0, c.limit.Rate)
+}
+
+func (s *stripe) commit(e *entry, c *cell, o *op.Op, amount int64) {
+	change := Change{ID: c.id, Shared: !o.Regional && !o.AdHoc, Limit: c.limit, Amount: amount}
+	switch {
+	case o.Verb == op.Reset:
+		change.Kind = Reset
+		e.due = entry{}.due
+	case amount == 0:
+		return
+	default:
+		c.flags &^= flagRefused
+		s.store(e, c)
+	}
+	if o.Verb == op.Take {
+		s.allowed++
+	}
+	s.record(change)
+}
+
+func (s *stripe) refuse(e *entry) {
+	s.refused++
+	if e.meta != 0 {
+		e.meta |= flagRefused
+	}
+}

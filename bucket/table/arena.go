@@ -1,0 +1,82 @@
+package table
+
+import (
+	"fmt"
+	"math"
+	"sync"
+	"unsafe"
+)
+
+const (
+	pageSlots = 32
+	pageBytes = int64(unsafe.Sizeof(page{}))
+)
+
+type page [pageSlots]entry
+
+// arena is one mapping, as large as the memory bound, that lends pages to
+// stripes. Equal pages cannot fragment it, and the collector, which lets a heap
+// grow to twice what is live, does not count it. Page p always belongs to stripe
+// p, so that no stripe is ever without room.
+type arena struct {
+	pages []page
+
+	mu        sync.Mutex
+	memory    []byte
+	free      []uint32
+	untouched int   // the first page never lent
+	heapBytes int64 // what stripes keep on the Go heap, counted against the bound
+}
+
+func newArena(maxBytes int64, stripes int) (*arena, error) {
+	count := min(maxBytes/pageBytes, int64(stripes)*maxStripePages, math.MaxInt/pageBytes)
+	memory, err := mapMemory(int(count * pageBytes))
+	if err != nil {
+		return nil, fmt.Errorf("reserving %d bytes for buckets: %w", count*pageBytes, err)
+	}
+	pages := unsafe.Slice((*page)(unsafe.Pointer(unsafe.SliceData(memory))), count)
+	return &arena{pages: pages, memory: memory, untouched: stripes}, nil
+}
+
+// resize returns a stripe's pages made as near to want as the bound allows. The
+// pages must be zeroed, and those added are.
+func (a *arena) resize(pages []uint32, want int) []uint32 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	spare := len(a.pages) - a.untouched + len(a.free) - int(a.heapBytes/pageBytes)
+	want = max(1, min(want, len(pages)+max(spare, -1-len(pages)/8)))
+	if want < len(pages) {
+		a.free = append(a.free, pages[want:]...)
+		return pages[:want]
+	}
+	for len(pages) < want {
+		if last := len(a.free) - 1; last >= 0 {
+			pages, a.free = append(pages, a.free[last]), a.free[:last]
+		} else {
+			pages = append(pages, uint32(a.untouched))
+			a.untouched++
+		}
+	}
+	return pages
+}
+
+func (a *arena) charge(heapBytes int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.heapBytes += heapBytes
+}
+
+func (a *arena) usedBytes() int64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return int64(a.untouched-len(a.free))*pageBytes + a.heapBytes
+}
+
+func (a *arena) close() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.memory != nil {
+		unmapMemory(a.memory)
+		a.memory = nil
+	}
+}

@@ -1,0 +1,25 @@
+package table
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+
+	"github.com/penstock-rl/penstock/bucket/op"
+)
+
+// ID is a bucket's identity: 96 bits of a hash of its rule and key. It is stored
+// and sent between nodes, so it is the same in every process and release.
+type ID [3]uint32
+
+// idOf uses SHA-256 because clients choose keys: with a weaker hash, one could
+// make up a key that shares another client's bucket. The rule's length keeps
+// (a:b, c) apart from (a, b:c).
+func idOf(o *op.Op) ID {
+	var room [128]byte
+	head := byte(len(o.Rule))
+	if o.AdHoc {
+		head |= 0x80
+	}
+	sum := sha256.Sum256(append(append(append(room[:0], head), o.Rule...), o.Key...))
+	return ID{binary.LittleEndian.Uint32(sum[0:]), binary.LittleEndian.Uint32(sum[4:]), binary.LittleEndian.Uint32(sum[8:])}
+}

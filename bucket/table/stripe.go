@@ -1,0 +1,151 @@
+package table
+
+import (
+	"math/bits"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/penstock-rl/penstock/bucket"
+	"github.com/penstock-rl/penstock/bucket/internal/debt"
+)
+
+// entry is one bucket. The zero entry is an empty slot.
+type entry struct {
+	id ID
+	// meta is one more than an index into the stripe's limits, and the flags.
+	meta uint32
+	due  debt.Due
+}
+
+const (
+	flagCut     = 1 << 31 // an ad-hoc bucket that has been cut to a lower capacity
+	flagRefused = 1 << 30 // the last take was refused
+	flagMask    = flagCut | flagRefused
+
+	// limitSearch is how many of a stripe's latest limits are searched before one
+	// is listed again.
+	limitSearch = 64
+)
+
+// stripe is one partition: a hash table with linear probing over its pages.
+// Nothing is deleted in place; full buckets go when the stripe is rebuilt. Its
+// methods need mu held.
+type stripe struct {
+	mu     sync.Mutex
+	now    time.Duration
+	table  *Table
+	pages  []uint32 // nil once the table is closed
+	limits []bucket.Limit
+	count  int32
+
+	partition                 int32
+	allowed, refused, changes uint64
+	journal                   journal
+	version                   Version
+	expired, forgiven         uint64
+}
+
+// find returns the bucket's entry, or the empty slot where it belongs.
+func (s *stripe) find(id ID) *entry {
+	slots := uint64(len(s.pages)) * pageSlots
+	pages := s.table.arena.pages
+	at, _ := bits.Mul64((uint64(id[0])<<32|uint64(id[1]))*s.table.seed, slots)
+	for {
+		e := &pages[s.pages[at/pageSlots]][at%pageSlots]
+		if e.id == id || e.meta == 0 {
+			return e
+		}
+		if at++; at == slots {
+			at = 0
+		}
+	}
+}
+
+// entries yields every bucket, full ones included.
+func (s *stripe) entries(yield func(*entry) bool) {
+	if s.count == 0 {
+		return
+	}
+	for _, index := range s.pages {
+		p := &s.table.arena.pages[index]
+		for i := range p {
+			if p[i].meta != 0 && !yield(&p[i]) {
+				return
+			}
+		}
+	}
+}
+
+func (s *stripe) limitOf(e *entry) *bucket.Limit { return &s.limits[e.meta&^flagMask-1] }
+
+func (s *stripe) owed(e *entry) debt.Debt { return e.due.At(s.now, s.limitOf(e).Rate) }
+
+// cell is a bucket as it stands now, lifted out of its slot.
+type cell struct {
+	id    ID
+	flags uint32
+	limit bucket.Limit
+	owed  debt.Debt
+}
+
+// load returns the bucket in a slot. A missing or full one has no past, so it
+// takes the given limit.
+func (s *stripe) load(e *entry, id ID, limit bucket.Limit) cell {
+	if e.meta != 0 {
+		if owed := s.owed(e); !owed.IsZero() {
+			return cell{id: id, flags: e.meta & flagMask, limit: *s.limitOf(e), owed: owed}
+		}
+	}
+	return cell{id: id, limit: limit}
+}
+
+// adopt moves the bucket to another limit, with what it owes.
+func (c *cell) adopt(limit bucket.Limit) {
+	c.owed, c.limit = c.owed.Convert(c.limit.Rate, limit.Rate), limit
+}
+
+// store writes a bucket to the slot that find returned for it. Any slot found
+// earlier is then invalid.
+func (s *stripe) store(e *entry, c *cell) {
+	if e.meta != 0 && *s.limitOf(e) == c.limit {
+		e.meta, e.due = e.meta&^flagMask|c.flags, c.owed.Due(s.now, c.limit.Rate)
+		return
+	}
+	if e.meta == 0 && c.owed.IsZero() {
+		return
+	}
+	if int(s.count) >= room(len(s.pages)) || len(s.limits) > 2*int(s.count)+limitSearch {
+		s.rebuild(maxStripePages)
+		e = s.find(c.id)
+	}
+	s.put(e, c)
+}
+
+// put is store for a stripe that is known to have room.
+func (s *stripe) put(e *entry, c *cell) {
+	if e.meta == 0 {
+		s.count++
+	}
+	*e = entry{id: c.id, meta: s.intern(c.limit) | c.flags, due: c.owed.Due(s.now, c.limit.Rate)}
+}
+
+// intern returns one more than the index of a limit in the stripe's list.
+func (s *stripe) intern(limit bucket.Limit) uint32 {
+	for i := len(s.limits); i > max(0, len(s.limits)-limitSearch); i-- {
+		if s.limits[i-1] == limit {
+			return uint32(i)
+		}
+	}
+	s.setLimits(append(s.limits, limit))
+	return uint32(len(s.limits))
+}
+
+// setLimits counts the list against the memory bound, since callers with ad-hoc
+// limits can give every bucket its own.
+func (s *stripe) setLimits(limits []bucket.Limit) {
+	if grown := cap(limits) - cap(s.limits); grown != 0 {
+		s.table.arena.charge(int64(grown) * int64(unsafe.Sizeof(bucket.Limit{})))
+	}
+	s.limits = limits
+}
