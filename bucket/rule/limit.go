@@ -1,0 +1,77 @@
+package rule
+
+import (
+	"github.com/penstock-rl/penstock/bucket"
+)
+
+// Limit returns the rule's capacity and rate with the defaults filled in, for a
+// client without an override.
+func (r Rule) Limit() (bucket.Limit, error) {
+	return r.size().limit("")
+}
+
+// LimitFor is Limit with the client's override, if it has one, applied. It
+// takes no account of Override.Unlimited.
+func (r Rule) LimitFor(clientKey string) (bucket.Limit, error) {
+	o, ok := r.Overrides[clientKey]
+	if !ok {
+		return r.Limit()
+	}
+	s := r.size()
+	hasRate := o.Rate != "" || o.RefillPerSec != 0
+	if hasRate {
+		if s.capacity == 0 && o.Rate == "" {
+			// A number has no count to take the capacity from, so the rule's stands.
+			base, _ := r.Limit()
+			s.capacity = base.Capacity
+		}
+		s.rate, s.perSecond, s.block = o.Rate, o.RefillPerSec, false
+	}
+	if o.Capacity != 0 || o.Block {
+		s.capacity, s.block = o.Capacity, o.Block
+	}
+	return s.limit("overrides." + clientKey + ".")
+}
+
+// size is the fields that make up a limit, as they were written.
+type size struct {
+	capacity  int64
+	block     bool
+	rate      string
+	perSecond float64
+}
+
+func (r Rule) size() size { return size{r.Capacity, r.Block, r.Rate, r.RefillPerSec} }
+
+func (s size) limit(prefix string) (bucket.Limit, error) {
+	l := bucket.Limit{Capacity: s.capacity}
+	var err error
+	switch {
+	case s.capacity < 0 || s.capacity > bucket.MaxCapacity:
+		return l, fault(prefix+"capacity", "%d is not between 0 and %d", s.capacity, int64(bucket.MaxCapacity))
+	case s.block && s.capacity != 0:
+		return l, fault(prefix+"capacity", "cannot be set together with Block")
+	case s.rate != "" && s.perSecond != 0:
+		return l, fault(prefix+"refill_per_sec", "give either rate or refill_per_sec, not both")
+	case s.rate != "":
+		if l.Rate, err = bucket.ParseRate(s.rate); err != nil {
+			return l, fault(prefix+"rate", "%v", err)
+		}
+	case s.perSecond != 0:
+		if l.Rate, err = bucket.RatePerSecond(s.perSecond); err != nil {
+			return l, fault(prefix+"refill_per_sec", "%v", err)
+		}
+	case !s.block:
+		return l, fault(prefix+"rate", "is required: give a rate such as 100/min, or refill_per_sec")
+	}
+	if s.block || s.capacity != 0 {
+		return l, nil
+	}
+	if s.rate == "" {
+		return l, fault(prefix+"capacity", "is required with refill_per_sec")
+	}
+	if l.Capacity = l.Rate.Tokens; l.Capacity > bucket.MaxCapacity {
+		return l, fault(prefix+"capacity", "is required when the count in rate is above %d", int64(bucket.MaxCapacity))
+	}
+	return l, nil
+}

@@ -1,0 +1,174 @@
+// Package rule defines the rules that say which bucket a request draws from and
+// how big that bucket is.
+//
+// A Rule is plain data. Write it as a Go literal:
+//
+//	rule.Rule{
+//		ID:    "free-plan",
+//		Match: rule.Match{"path": rule.Is("/api/*"), "plan": rule.Is("free", "trial")},
+//		KeyBy: []string{"api_key"},
+//		Rate:  "100/min",
+//	}
+//
+// or read it with encoding/json, in the form that the admin API uses. Reading
+// is strict: an unknown, repeated or mistyped field is a *FieldError. Validate
+// checks the values.
+package rule
+
+import (
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+const (
+	// MaxRules is the most rules that a cluster or a client holds.
+	MaxRules = 10_000
+	// MaxSize is the largest rule, in bytes of JSON.
+	MaxSize = 4 << 20
+)
+
+// Global, as the only entry of KeyBy, makes all requests share one bucket.
+const Global = "global"
+
+// Rule is one limit and the requests that it applies to. The zero value of each
+// field is its default; ID and a rate are required.
+type Rule struct {
+	// ID is 1 to 64 characters of A-Z, a-z, 0-9, '.', '_' and '-'.
+	ID string
+
+	// Match holds the conditions that a request must meet. Nil matches all.
+	Match Match
+	// Except skips the rule for a request that meets any one of its matches.
+	Except []Match
+	// KeyBy names the attributes whose values pick the bucket, or is Global.
+	// Without it the rule applies only to checks that name it.
+	KeyBy []string
+	// OnMissing says what happens to a request that lacks one of KeyBy.
+	OnMissing OnMissing
+	// Cost is the tokens that a matching request spends. Zero means 1.
+	Cost int64
+
+	// Capacity is the burst, up to 10^12. Zero means the count in Rate.
+	Capacity int64
+	// Block refuses everything, and needs no rate. In JSON it is "capacity": 0.
+	Block bool
+	// Rate is the refill rate, such as "100/min" or "10/15m".
+	Rate string
+	// RefillPerSec is the refill rate as a number, in place of Rate. It needs
+	// Capacity.
+	RefillPerSec float64
+	// Lease makes a gateway take this many tokens at a time, and hand them out
+	// itself.
+	Lease int64
+	// Overrides gives single clients, by client key, limits of their own.
+	Overrides map[string]Override
+
+	// OnFailure says what happens when no node answers.
+	OnFailure OnFailure
+	// FallbackShare is the fraction of the limit that each gateway allows when no
+	// node answers. Zero means one over the number of gateways.
+	FallbackShare float64
+	// Timeout replaces the gateway's deadline for a check.
+	Timeout time.Duration
+	// Shadow counts and reports, and never refuses.
+	Shadow bool
+	// Scope says whether regions share the limit.
+	Scope Scope
+}
+
+// Override replaces parts of a rule's limit for one client. A field left at
+// zero keeps the rule's value.
+type Override struct {
+	// Capacity is the client's burst.
+	Capacity int64
+	// Block refuses everything from the client. In JSON it is "capacity": 0.
+	Block bool
+	// Rate is the client's refill rate. It also gives the capacity, if neither
+	// the rule nor the override states one.
+	Rate string
+	// RefillPerSec is the refill rate as a number, in place of Rate.
+	RefillPerSec float64
+	// Lease is the client's lease. 1 turns the rule's lease off.
+	Lease int64
+	// Unlimited exempts the client from the rule. It stands alone.
+	Unlimited bool
+}
+
+// Match maps attribute names to conditions, all of which must hold.
+type Match map[string]Condition
+
+// Condition is a test of one attribute. Exactly one of its fields is set.
+type Condition struct {
+	// Values holds if the attribute is any one of them. For "path" they are
+	// patterns, in which {name} is one segment and a final * is the rest. For
+	// "ip" they are addresses or CIDR ranges.
+	Values []string
+	// Present holds if the attribute is there and not empty.
+	Present bool
+	// Absent holds if the attribute is missing or empty.
+	Absent bool
+}
+
+// Is returns the condition that an attribute has one of the values.
+func Is(values ...string) Condition { return Condition{Values: values} }
+
+// OnMissing is the treatment of a request that lacks a rule's key.
+type OnMissing string
+
+const (
+	// MissingByIP, the default, counts the request by its IP address. The rule is
+	// skipped if that is missing too.
+	MissingByIP OnMissing = "ip"
+	// MissingSkip does not apply the rule.
+	MissingSkip OnMissing = "skip"
+	// MissingRefuse refuses the request.
+	MissingRefuse OnMissing = "refuse"
+)
+
+// OnFailure is a rule's behaviour when no node answers.
+type OnFailure string
+
+const (
+	// FailOpen, the default, allows each gateway a local share of the limit.
+	FailOpen OnFailure = "open"
+	// FailClosed refuses.
+	FailClosed OnFailure = "closed"
+)
+
+// Scope is how far a rule's buckets are shared.
+type Scope string
+
+const (
+	// Shared, the default, is one limit across all regions.
+	Shared Scope = "shared"
+	// Regional gives each region the whole limit.
+	Regional Scope = "regional"
+)
+
+// FieldError is a fault in one field of a rule.
+type FieldError struct {
+	// Field is the field's place in the rule's JSON, such as "capacity",
+	// "except[0].ip" or "overrides.alice.rate". It is empty for a fault of the
+	// rule as a whole.
+	Field string
+	// Reason says what is wrong.
+	Reason string
+}
+
+func (e *FieldError) Error() string {
+	const longest = 120
+	field := e.Field
+	if field == "" {
+		return e.Reason
+	}
+	// Parts of a field's name are the user's text, and errors end up on terminals.
+	if len(field) > longest {
+		field = strings.ToValidUTF8(field[:longest/2]+"..."+field[len(field)-longest/2:], "")
+	}
+	if strings.ContainsFunc(field, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) {
+		field = strconv.Quote(field)
+	}
+	return field + ": " + e.Reason
+}

@@ -1,0 +1,94 @@
+package ruleset
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/penstock-rl/penstock/bucket/rule"
+	"github.com/penstock-rl/penstock/bucket/rule/internal/attr"
+)
+
+// conditions is a compiled rule.Match, ordered by attribute.
+type conditions []*condition
+
+// condition is a test of one attribute.
+type condition struct {
+	name   string
+	absent bool
+	// terms are the alternatives that make the condition hold, and lookup finds
+	// them. An absent condition has neither.
+	terms  []term
+	lookup lookup[struct{}]
+}
+
+// term is one alternative of a condition: a value, a pattern, a range, or mere
+// presence.
+type term struct {
+	// text is the same for equal terms of one attribute, and empty for presence.
+	text    string
+	pattern *attr.Pattern
+	network netip.Prefix
+}
+
+func compileMatch(m rule.Match) (conditions, error) {
+	var all conditions
+	for _, name := range slices.Sorted(maps.Keys(m)) {
+		c := &condition{name: name, absent: m[name].Absent}
+		if m[name].Present {
+			c.terms = []term{{}}
+		}
+		for _, value := range m[name].Values {
+			t, err := compileTerm(name, value)
+			if err != nil {
+				return nil, err
+			}
+			c.terms = append(c.terms, t)
+		}
+		slices.SortFunc(c.terms, func(a, b term) int { return strings.Compare(a.text, b.text) })
+		c.terms = slices.CompactFunc(c.terms, func(a, b term) bool { return a.text == b.text })
+		for _, t := range c.terms {
+			c.lookup.put(t, &struct{}{})
+		}
+		all = append(all, c)
+	}
+	return all, nil
+}
+
+func compileTerm(name, value string) (term, error) {
+	switch name {
+	case attr.Path:
+		p, err := attr.ParsePattern(value)
+		// No segment holds a slash, so this spelling is unambiguous.
+		text := "="
+		if p.Open {
+			text = "*" + p.Stem
+		}
+		for _, segment := range p.Segments {
+			text += "/" + segment
+		}
+		return term{text: text, pattern: &p}, err
+	case attr.IP:
+		network, err := attr.ParseRange(value)
+		return term{text: network.String(), network: network}, err
+	}
+	return term{text: attr.Clean(name, value)}, nil
+}
+
+func (all conditions) hold(r *request) bool {
+	for _, c := range all {
+		if !c.holds(r) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *condition) holds(r *request) bool {
+	if c.absent {
+		return r.attrs[c.name] == ""
+	}
+	var room [8]*struct{}
+	return len(c.lookup.find(r, c.name, room[:0])) > 0
+}

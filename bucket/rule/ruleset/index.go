@@ -1,0 +1,151 @@
+package ruleset
+
+import "slices"
+
+const (
+	// leafSize is how many rules are cheaper to test than to split further.
+	leafSize = 2
+	// maxDepth and maxCopies bound the index. A rule is filed once for each
+	// combination of the values of the conditions that lead to it, so below the
+	// first level long lists are tested and not filed.
+	maxDepth  = 6
+	maxCopies = 64
+	// manyBranches is where it gets cheaper to go through a request's attributes
+	// than through a node's branches.
+	manyBranches = 8
+)
+
+// node is a node of a decision tree. Each rule that reaches it either stays, or
+// is filed under the terms of one more of its conditions.
+type node struct {
+	candidates []candidate
+	branches   []*branch
+	// byName holds the branches again, when there are many.
+	byName map[string]*branch
+}
+
+type branch struct {
+	name string
+	lookup[node]
+}
+
+// candidate is a rule and the conditions that the way to it has not yet tested.
+type candidate struct {
+	rule     *Compiled
+	untested conditions
+	copies   int
+}
+
+type termID struct{ name, text string }
+
+func buildIndex(rules []*Compiled) *node {
+	var all []candidate
+	for _, c := range rules {
+		if len(c.Source.KeyBy) > 0 {
+			all = append(all, candidate{rule: c, untested: c.match, copies: 1})
+		}
+	}
+	return buildNode(all, 0)
+}
+
+func buildNode(candidates []candidate, depth int) *node {
+	if len(candidates) <= leafSize || depth == maxDepth {
+		return &node{candidates: candidates}
+	}
+	crowd := map[termID]int{}
+	for _, c := range candidates {
+		for _, cond := range c.untested {
+			if c.canFile(cond) {
+				for _, t := range cond.terms {
+					crowd[termID{cond.name, t.text}]++
+				}
+			}
+		}
+	}
+
+	type group struct {
+		term    term
+		members []candidate
+	}
+	n, groups := &node{}, map[termID]*group{}
+	for _, c := range candidates {
+		i := c.mostSelective(crowd)
+		if i < 0 {
+			n.candidates = append(n.candidates, c)
+			continue
+		}
+		cond := c.untested[i]
+		filed := candidate{c.rule, slices.Concat(c.untested[:i], c.untested[i+1:]), c.copies * len(cond.terms)}
+		for _, t := range cond.terms {
+			id := termID{cond.name, t.text}
+			if groups[id] == nil {
+				groups[id] = &group{term: t}
+			}
+			groups[id].members = append(groups[id].members, filed)
+		}
+	}
+
+	for id, g := range groups {
+		b := n.byName[id.name]
+		if b == nil {
+			b = &branch{name: id.name}
+			store(&n.byName, id.name, b)
+			n.branches = append(n.branches, b)
+		}
+		b.put(g.term, buildNode(g.members, depth+1))
+	}
+	if len(n.branches) <= manyBranches {
+		n.byName = nil
+	}
+	return n
+}
+
+func (c candidate) canFile(cond *condition) bool {
+	return !cond.absent && (c.copies == 1 || c.copies*len(cond.terms) <= max(maxCopies, c.copies))
+}
+
+// mostSelective returns the untested condition whose terms the fewest other
+// rules share, or -1 if none can be filed.
+func (c candidate) mostSelective(crowd map[termID]int) int {
+	best, fewest := -1, 0
+	for i, cond := range c.untested {
+		if !c.canFile(cond) {
+			continue
+		}
+		most := 0
+		for _, t := range cond.terms {
+			most = max(most, crowd[termID{cond.name, t.text}])
+		}
+		if best < 0 || most < fewest {
+			best, fewest = i, most
+		}
+	}
+	return best
+}
+
+// collect appends a hit for each rule at or below n that applies to r. A rule
+// with overlapping patterns or ranges can be found more than once.
+func (n *node) collect(r *request, hits []Hit) []Hit {
+	for i := range n.candidates {
+		if c := &n.candidates[i]; c.untested.hold(r) {
+			hits = c.rule.appendHit(r, hits)
+		}
+	}
+	var room [8]*node
+	next := room[:0]
+	if n.byName == nil {
+		for _, b := range n.branches {
+			next = b.find(r, b.name, next)
+		}
+	} else {
+		for name := range r.attrs {
+			if b := n.byName[name]; b != nil {
+				next = b.find(r, name, next)
+			}
+		}
+	}
+	for _, child := range next {
+		hits = child.collect(r, hits)
+	}
+	return hits
+}

@@ -1,0 +1,135 @@
+package ruleset
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/penstock-rl/penstock/bucket/rule/internal/attr"
+)
+
+// lookup maps the terms of one attribute to payloads, and finds those whose
+// terms a request meets in time that does not grow with their number.
+type lookup[T any] struct {
+	present  *T
+	values   map[string]*T
+	paths    *pathTree[T]
+	networks map[netip.Prefix]*T
+	// bits lists the lengths that occur in networks.
+	bits []int
+}
+
+func (l *lookup[T]) put(t term, payload *T) {
+	switch {
+	case t.text == "":
+		l.present = payload
+	case t.pattern != nil:
+		orNew(&l.paths).put(t.pattern, payload)
+	case t.network.IsValid():
+		store(&l.networks, t.network, payload)
+		l.bits = include(l.bits, t.network.Bits())
+	default:
+		store(&l.values, t.text, payload)
+	}
+}
+
+// find appends the payloads of the terms that the named attribute meets.
+func (l *lookup[T]) find(r *request, name string, found []*T) []*T {
+	value := r.value(name)
+	if value == "" {
+		return found
+	}
+	found = appendIfSet(found, l.present)
+	switch {
+	case l.paths != nil:
+		return l.paths.find(value[1:], found)
+	case l.networks != nil:
+		addr := r.addr()
+		for _, bits := range l.bits {
+			if network, err := addr.Prefix(min(bits, addr.BitLen())); err == nil && network.Bits() == bits {
+				found = appendIfSet(found, l.networks[network])
+			}
+		}
+		return found
+	}
+	return appendIfSet(found, l.values[value])
+}
+
+// pathTree is a trie of path patterns, one segment to a level.
+type pathTree[T any] struct {
+	literal  map[string]*pathTree[T]
+	wildcard *pathTree[T]
+	// end belongs to the pattern that ends here, and stems to those that go on
+	// with a stem and a *. stemLengths lists the lengths that occur in stems.
+	end         *T
+	stems       map[string]*T
+	stemLengths []int
+}
+
+func (t *pathTree[T]) put(p *attr.Pattern, payload *T) {
+	for _, segment := range p.Segments {
+		if segment == attr.AnySegment {
+			t = orNew(&t.wildcard)
+			continue
+		}
+		if t.literal[segment] == nil {
+			store(&t.literal, segment, &pathTree[T]{})
+		}
+		t = t.literal[segment]
+	}
+	if !p.Open {
+		t.end = payload
+		return
+	}
+	store(&t.stems, p.Stem, payload)
+	t.stemLengths = include(t.stemLengths, len(p.Stem))
+}
+
+// find takes the rest of a clean path, without a leading slash.
+func (t *pathTree[T]) find(rest string, found []*T) []*T {
+	for t != nil {
+		for _, n := range t.stemLengths {
+			if n <= len(rest) {
+				found = appendIfSet(found, t.stems[rest[:n]])
+			}
+		}
+		if rest == "" {
+			return appendIfSet(found, t.end)
+		}
+		var segment string
+		segment, rest, _ = strings.Cut(rest, "/")
+		if t.wildcard != nil {
+			found = t.wildcard.find(rest, found)
+		}
+		t = t.literal[segment]
+	}
+	return found
+}
+
+func appendIfSet[T any](list []*T, p *T) []*T {
+	if p == nil {
+		return list
+	}
+	return append(list, p)
+}
+
+func orNew[T any](p **T) *T {
+	if *p == nil {
+		*p = new(T)
+	}
+	return *p
+}
+
+func store[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
+}
+
+func include(list []int, n int) []int {
+	if slices.Contains(list, n) {
+		return list
+	}
+	return append(list, n)
+}

@@ -1,0 +1,103 @@
+package ruleset
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/penstock-rl/penstock/bucket/rule"
+	"github.com/penstock-rl/penstock/bucket/rule/internal/attr"
+)
+
+// Hit is a rule that applies to a request.
+type Hit struct {
+	Rule *Compiled
+	// Key is the request's client key under the rule, 1 to 1,024 bytes.
+	Key string
+	// Missing means that the request lacks the key and the rule refuses such
+	// requests. Key is then empty.
+	Missing bool
+}
+
+// Match appends to into the rules that apply to a request, each once and in
+// order of id. It gives "path", "host", "method" and "ip" their one spelling
+// itself: pass the path as it was sent, still percent-encoded.
+//
+// It does not allocate unless into is too small, a value needs respelling, or a
+// client key is more than one attribute's value.
+func (s *Set) Match(attrs map[string]string, into []Hit) []Hit {
+	return s.match(&request{attrs: attrs}, into)
+}
+
+// MatchKeyed is Match, except that a rule whose key is missing never applies.
+func (s *Set) MatchKeyed(attrs map[string]string, into []Hit) []Hit {
+	return s.match(&request{attrs: attrs, keyedOnly: true}, into)
+}
+
+func (s *Set) match(r *request, into []Hit) []Hit {
+	start := len(into)
+	into = s.index.collect(r, into)
+	if strings.Contains(r.path, "%2F") {
+		// Servers disagree on whether an encoded slash separates segments, so a
+		// rule applies if it does under either reading.
+		r.path = attr.CleanPathSplit(r.attrs[attr.Path])
+		into = s.index.collect(r, into)
+	}
+	hits := into[start:]
+	if len(hits) < 2 {
+		return into
+	}
+	slices.SortStableFunc(hits, func(a, b Hit) int { return a.Rule.Index - b.Rule.Index })
+	hits = slices.CompactFunc(hits, func(a, b Hit) bool { return a.Rule == b.Rule })
+	return into[:start+len(hits)]
+}
+
+// appendHit takes a request that meets the rule's match.
+func (c *Compiled) appendHit(r *request, hits []Hit) []Hit {
+	for _, except := range c.except {
+		if except.hold(r) {
+			return hits
+		}
+	}
+	key := r.clientKey(c.Source.KeyBy)
+	if key == "" && !r.keyedOnly {
+		switch c.Source.OnMissing {
+		case rule.MissingRefuse:
+			return append(hits, Hit{Rule: c, Missing: true})
+		case rule.MissingByIP, "":
+			key = r.anonymousKey()
+		}
+	}
+	if key == "" {
+		return hits
+	}
+	return append(hits, Hit{Rule: c, Key: key})
+}
+
+// request is a request's attributes, with the costly ones cleaned on first use.
+type request struct {
+	attrs     map[string]string
+	keyedOnly bool
+
+	path     string
+	ip       netip.Addr
+	parsedIP bool
+}
+
+// value returns an attribute, or "" if it is absent.
+func (r *request) value(name string) string {
+	if name != attr.Path {
+		return attr.Clean(name, r.attrs[name])
+	}
+	if r.path == "" {
+		r.path = attr.CleanPath(r.attrs[attr.Path])
+	}
+	return r.path
+}
+
+func (r *request) addr() netip.Addr {
+	if !r.parsedIP {
+		r.ip, r.parsedIP = attr.ParseIP(r.attrs[attr.IP]), true
+	}
+	return r.ip
+}

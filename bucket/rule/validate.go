@@ -1,0 +1,215 @@
+package rule
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/penstock-rl/penstock/bucket"
+	"github.com/penstock-rl/penstock/bucket/op"
+	"github.com/penstock-rl/penstock/bucket/rule/internal/attr"
+)
+
+const (
+	maxAttributeName = 256
+	maxKeyBy         = 16
+	maxTimeout       = time.Minute
+)
+
+func fault(field, format string, args ...any) error {
+	return &FieldError{Field: field, Reason: fmt.Sprintf(format, args...)}
+}
+
+// Validate returns the rule's first fault as a *FieldError, or nil.
+func (r Rule) Validate() error {
+	if err := cmp.Or(validateID(r.ID), r.validateLimits(), r.validateMatches(), r.validateKeyBy(), r.validateModes()); err != nil {
+		return err
+	}
+	data, err := r.MarshalJSON()
+	if err != nil {
+		return fault("", "%v", err)
+	}
+	return checkSize(data)
+}
+
+func checkSize(data []byte) error {
+	if len(data) > MaxSize {
+		return fault("", "the rule is %d bytes of JSON, and the most is 4 MiB", len(data))
+	}
+	return nil
+}
+
+func validateID(id string) error {
+	if id == "" {
+		return fault("id", "is required")
+	}
+	foreign := func(c rune) bool {
+		return c >= utf8.RuneSelf || !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("._-", c)
+	}
+	if len(id) > op.MaxRuleLen || strings.ContainsFunc(id, foreign) {
+		return fault("id", "%.70q is not 1 to %d characters of A-Z, a-z, 0-9, '.', '_' and '-'", id, op.MaxRuleLen)
+	}
+	return nil
+}
+
+func (r Rule) validateLimits() error {
+	limit, err := r.Limit()
+	if err := cmp.Or(err, validateTokens("cost", r.Cost), validateTokens("lease", r.Lease)); err != nil {
+		return err
+	}
+	if limit.Capacity > 0 && r.Cost > limit.Capacity {
+		return fault("cost", "%d is above the capacity of %d, so no request could pass", r.Cost, limit.Capacity)
+	}
+	for _, key := range slices.Sorted(maps.Keys(r.Overrides)) {
+		if err := r.validateOverride(key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func validateTokens(field string, n int64) error {
+	if n < 0 || n > bucket.MaxCapacity {
+		return fault(field, "%d is not between 1 and %d", n, int64(bucket.MaxCapacity))
+	}
+	return nil
+}
+
+func (r Rule) validateOverride(key string) error {
+	o, field := r.Overrides[key], "overrides."+key
+	switch {
+	case key == "" || len(key) > op.MaxKeyLen || !utf8.ValidString(key):
+		return fault(field, "a client key is 1 to %d bytes of UTF-8", op.MaxKeyLen)
+	case o == Override{}:
+		return fault(field, "is empty: give capacity, rate, refill_per_sec, lease or unlimited: true")
+	case o.Unlimited && o != Override{Unlimited: true}:
+		return fault(field+".unlimited", "cannot be combined with a capacity, rate or lease")
+	}
+	if slices.Equal(r.KeyBy, []string{attr.IP}) {
+		if want := ipClientKey(key); want != key {
+			return fault(field, "no request has this client key: addresses count one by one, and IPv6 by /64, as in %q", want)
+		}
+	}
+	limit, err := r.LimitFor(key)
+	if err := cmp.Or(err, validateTokens(field+".lease", o.Lease)); err != nil {
+		return err
+	}
+	if limit.Capacity > 0 && r.Cost > limit.Capacity {
+		return fault(field+".capacity", "%d is below the rule's cost of %d, so no request could pass", limit.Capacity, r.Cost)
+	}
+	return nil
+}
+
+// ipClientKey returns the client key of the address, or of the first address
+// of the range, that text spells. Other text is returned as it is.
+func ipClientKey(text string) string {
+	if p, err := netip.ParsePrefix(text); err == nil {
+		return ipClientKey(p.Addr().String())
+	}
+	if addr := attr.ParseIP(text); addr.IsValid() {
+		return attr.IPKey(addr, text)
+	}
+	return text
+}
+
+func (r Rule) validateMatches() error {
+	if err := r.Match.validate("match"); err != nil {
+		return err
+	}
+	for i, m := range r.Except {
+		field := fmt.Sprintf("except[%d]", i)
+		if len(m) == 0 {
+			return fault(field, "is empty, which would skip the rule for every request")
+		}
+		if err := m.validate(field); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m Match) validate(field string) error {
+	for _, name := range slices.Sorted(maps.Keys(m)) {
+		field := field + "." + name
+		if err := cmp.Or(validateAttribute(field, name), m[name].validate(field, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func validateAttribute(field, name string) error {
+	foreign := func(c rune) bool { return c == ',' || c == ' ' || c == utf8.RuneError || !unicode.IsPrint(c) }
+	if name == "" || len(name) > maxAttributeName || strings.ContainsFunc(name, foreign) {
+		return fault(field, "%.70q is not an attribute name: 1 to %d bytes without spaces or commas", name, maxAttributeName)
+	}
+	return nil
+}
+
+func (c Condition) validate(field, name string) error {
+	switch hasValues := len(c.Values) > 0; {
+	case !hasValues && !c.Present && !c.Absent:
+		return fault(field, "needs a value, a list of values, or {present: true} or {present: false}")
+	case c.Present && c.Absent, hasValues && (c.Present || c.Absent):
+		return fault(field, "can test either for values or for presence, not both")
+	}
+	for _, value := range c.Values {
+		var err error
+		switch {
+		case value == "":
+			return fault(field, "an empty value never matches: write {present: false} for a missing attribute")
+		case !utf8.ValidString(value):
+			return fault(field, "%.70q is not UTF-8", value)
+		case name == attr.Path:
+			_, err = attr.ParsePattern(value)
+		case name == attr.IP:
+			_, err = attr.ParseRange(value)
+		case (name == attr.Host || name == attr.Method) && strings.ContainsAny(value, "*/, "):
+			return fault(field, "%.70q is not one %s: write each in full, in a list", value, name)
+		}
+		if err != nil {
+			return fault(field, "%v", err)
+		}
+	}
+	return nil
+}
+
+func (r Rule) validateKeyBy() error {
+	if len(r.KeyBy) > maxKeyBy {
+		return fault("key_by", "names %d attributes, and the most is %d", len(r.KeyBy), maxKeyBy)
+	}
+	for i, name := range r.KeyBy {
+		if err := validateAttribute("key_by", name); err != nil {
+			return err
+		}
+		if name == Global && len(r.KeyBy) > 1 {
+			return fault("key_by", "global cannot be combined with attributes")
+		}
+		if slices.Contains(r.KeyBy[:i], name) {
+			return fault("key_by", "names %q twice", name)
+		}
+	}
+	return nil
+}
+
+func (r Rule) validateModes() error {
+	switch {
+	case !slices.Contains([]OnMissing{"", MissingByIP, MissingSkip, MissingRefuse}, r.OnMissing):
+		return fault("on_missing", "%.70q is not ip, skip or refuse", r.OnMissing)
+	case !slices.Contains([]OnFailure{"", FailOpen, FailClosed}, r.OnFailure):
+		return fault("on_failure", "%.70q is not open or closed", r.OnFailure)
+	case !slices.Contains([]Scope{"", Shared, Regional}, r.Scope):
+		return fault("scope", "%.70q is not shared or regional", r.Scope)
+	case !(r.FallbackShare >= 0 && r.FallbackShare <= 1):
+		return fault("fallback_share", "%v is not a fraction above 0 and at most 1", r.FallbackShare)
+	case r.Timeout < 0 || r.Timeout > maxTimeout:
+		return fault("timeout", "%v is not above zero and at most one minute", r.Timeout)
+	}
+	return nil
+}
