@@ -1,0 +1,93 @@
+package sight
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/penstock-rl/penstock/node/internal/peerpb"
+)
+
+// Cluster is the reply of GET /admin/cluster.
+type Cluster struct {
+	// Nodes are the live nodes, by name.
+	Nodes []NodeStatus `json:"nodes"`
+	// Settled is true when every node answered and is settled, and all agree on
+	// the table and on the number of members.
+	Settled bool `json:"settled"`
+	// Links has one entry for each other region: up if it is up on every node,
+	// with the worst lag and the sum of the counts.
+	Links []RegionLink `json:"links"`
+	// Gateways are those that reported lately, by name.
+	Gateways []Gateway `json:"gateways"`
+}
+
+// Gateway is one routing client, with its decisions within the window.
+type Gateway struct {
+	ID           string `json:"id"`
+	Name         string `json:"name"`
+	RulesVersion uint64 `json:"rules_version,string"`
+	Allowed      uint64 `json:"allowed"`
+	Refused      uint64 `json:"refused"`
+	Unanswered   uint64 `json:"unanswered"` // decided without a node
+	LastSeenMS   int64  `json:"last_seen_ms"`
+}
+
+// gatewaySilence is how long a gateway, which reports every second, stays listed
+// after its last report.
+const gatewaySilence = 10 * time.Second
+
+func describeCluster(nodes []NodeStatus, gateways []*peerpb.GatewayActivity) Cluster {
+	slices.SortFunc(nodes, func(a, b NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
+	return Cluster{Nodes: nodes, Settled: settled(nodes), Links: mergeLinks(nodes), Gateways: mergeGateways(gateways)}
+}
+
+func settled(nodes []NodeStatus) bool {
+	return !slices.ContainsFunc(nodes, func(n NodeStatus) bool {
+		return !n.Settled || n.TableVersion != nodes[0].TableVersion || n.Members != len(nodes)
+	})
+}
+
+func mergeLinks(nodes []NodeStatus) []RegionLink {
+	links := []RegionLink{}
+	for _, n := range nodes {
+		for _, l := range n.Links {
+			i := slices.IndexFunc(links, func(have RegionLink) bool { return have.Region == l.Region })
+			if i < 0 {
+				links = append(links, l)
+				continue
+			}
+			sum := &links[i]
+			sum.Up = sum.Up && l.Up
+			sum.Lag = max(sum.Lag, l.Lag)
+			sum.Pending += l.Pending
+			sum.Sent += l.Sent
+			sum.Dropped += l.Dropped
+		}
+	}
+	slices.SortFunc(links, func(a, b RegionLink) int { return cmp.Compare(a.Region, b.Region) })
+	return links
+}
+
+// mergeGateways adds up the parts of a gateway that moved between nodes.
+func mergeGateways(parts []*peerpb.GatewayActivity) []Gateway {
+	byID := map[uint64]Gateway{}
+	for _, p := range parts {
+		g, known := byID[p.GetId()]
+		if seen := time.Duration(p.GetSilentNs()).Milliseconds(); !known || seen < g.LastSeenMS {
+			g.ID, g.Name, g.RulesVersion, g.LastSeenMS = fmt.Sprintf("%016x", p.GetId()), p.GetName(), p.GetRulesVersion(), seen
+		}
+		g.Allowed = add(g.Allowed, p.GetAllowed())
+		g.Refused = add(g.Refused, p.GetRefused())
+		g.Unanswered = add(g.Unanswered, p.GetUnanswered())
+		byID[p.GetId()] = g
+	}
+	maps.DeleteFunc(byID, func(_ uint64, g Gateway) bool { return g.LastSeenMS > gatewaySilence.Milliseconds() })
+	gateways := slices.AppendSeq([]Gateway{}, maps.Values(byID))
+	slices.SortFunc(gateways, func(a, b Gateway) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	})
+	return gateways
+}

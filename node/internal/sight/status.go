@@ -1,0 +1,111 @@
+package sight
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Unreachable is the State of a member that did not answer in time. Only its
+// Name and Error are known.
+const Unreachable = "unreachable"
+
+// NodeStatus is one node's account of itself.
+type NodeStatus struct {
+	Name    string `json:"name"`
+	State   string `json:"state"`
+	Address string `json:"address"`
+	Region  string `json:"region,omitempty"`
+	Error   string `json:"error,omitempty"` // why it is Unreachable
+	Ready   bool   `json:"ready"`
+	Settled bool   `json:"settled"`
+	Members int    `json:"members"` // the live nodes that it sees, itself included
+
+	// Versions are strings in JSON, whose numbers lose precision past 2^53.
+	TableVersion uint64 `json:"table_version,string"`
+	RulesVersion uint64 `json:"rules_version,string"`
+	Rules        int    `json:"rules"`
+
+	Partitions        int   `json:"partitions"`         // owned
+	PendingPartitions int   `json:"pending_partitions"` // still being handed over or copied
+	Buckets           int64 `json:"buckets"`            // owned
+	HeldBuckets       int64 `json:"held_buckets"`       // owned, and copies
+	TableBytes        int64 `json:"table_bytes"`
+	MaxTableBytes     int64 `json:"max_table_bytes"`
+	Gateways          int   `json:"gateways"`
+
+	// Counters since the node started.
+	Allowed        uint64 `json:"allowed"`
+	Refused        uint64 `json:"refused"`
+	Forwarded      uint64 `json:"forwarded"`
+	NotServed      uint64 `json:"not_served"`
+	Batches        uint64 `json:"batches"`
+	Operations     uint64 `json:"operations"`
+	Expired        uint64 `json:"expired"`
+	Forgiven       uint64 `json:"forgiven"`
+	Pauses         uint64 `json:"pauses"`
+	TotalsSent     uint64 `json:"totals_sent"`
+	TotalsReceived uint64 `json:"totals_received"`
+	StartedEmpty   uint64 `json:"started_empty"`
+	AmountsDropped uint64 `json:"amounts_dropped"`
+	SaveErrors     uint64 `json:"save_errors"`
+
+	ReplicationLag time.Duration `json:"-"` // replication_lag_ms
+	Links          []RegionLink  `json:"links,omitempty"`
+}
+
+// RegionLink is the state of the link to another region.
+type RegionLink struct {
+	Region  string        `json:"region"`
+	Up      bool          `json:"up"`
+	Lag     time.Duration `json:"-"` // lag_ms
+	Pending int           `json:"pending"`
+	Sent    uint64        `json:"sent"`
+	Dropped uint64        `json:"dropped"`
+}
+
+// The JSON forms give lags in milliseconds, like the rest of the HTTP API.
+type (
+	nodeFields NodeStatus
+	linkFields RegionLink
+
+	nodeJSON struct {
+		nodeFields
+		LagMS int64 `json:"replication_lag_ms"`
+	}
+	linkJSON struct {
+		linkFields
+		LagMS int64 `json:"lag_ms"`
+	}
+)
+
+// MarshalJSON implements [json.Marshaler].
+func (n NodeStatus) MarshalJSON() ([]byte, error) {
+	return json.Marshal(nodeJSON{nodeFields(n), n.ReplicationLag.Milliseconds()})
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (n *NodeStatus) UnmarshalJSON(data []byte) error {
+	var j nodeJSON
+	if err := json.Unmarshal(data, &j); err != nil {
+		return err
+	}
+	*n = NodeStatus(j.nodeFields)
+	n.ReplicationLag = time.Duration(j.LagMS) * time.Millisecond
+	return nil
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (l RegionLink) MarshalJSON() ([]byte, error) {
+	return json.Marshal(linkJSON{linkFields(l), l.Lag.Milliseconds()})
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (l *RegionLink) UnmarshalJSON(data []byte) error {
+	var j linkJSON
+	if err := json.Unmarshal(data, &j); err != nil {
+		return err
+	}
+	*l = RegionLink(j.linkFields)
+	l.Lag = time.Duration(j.LagMS) * time.Millisecond
+	return nil
+}

@@ -1,0 +1,108 @@
+package sight
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/penstock-rl/penstock/node/internal/peerpb"
+)
+
+const (
+	maxRules       = 4096 // further rules are dropped
+	maxClients     = 1024 // at this many, the lighter half is dropped
+	maxRuleIDBytes = 64
+	maxKeyBytes    = 1024
+)
+
+type counts struct{ allowed, refused uint64 }
+
+type client struct{ rule, key string }
+
+// tally adds up rule reports in bounded memory. A dropped client starts again
+// from zero, so a client's count can be too low but never too high.
+type tally struct {
+	rules   map[string]counts
+	clients map[client]uint64
+	dropped uint64
+}
+
+func newTally() *tally {
+	return &tally{rules: map[string]counts{}, clients: map[client]uint64{}}
+}
+
+func (t *tally) add(r *peerpb.RuleActivity) {
+	id := r.GetRuleId()
+	c, known := t.rules[id]
+	if id == "" || len(id) > maxRuleIDBytes || !known && len(t.rules) == maxRules {
+		t.dropped++
+		return
+	}
+	t.rules[id] = counts{add(c.allowed, r.GetAllowed()), add(c.refused, r.GetRefused())}
+	for _, reported := range r.GetClients() {
+		key := reported.GetClientKey()
+		if len(key) == 0 || len(key) > maxKeyBytes || reported.GetRefused() == 0 {
+			t.dropped++
+			continue
+		}
+		who := client{id, string(key)}
+		if _, known := t.clients[who]; !known && len(t.clients) == maxClients {
+			t.prune()
+		}
+		t.clients[who] = add(t.clients[who], reported.GetRefused())
+	}
+}
+
+// prune keeps half of the clients: every rule's first, then every rule's second,
+// and so on. A flood on one rule therefore hides no other rule's clients.
+func (t *tally) prune() {
+	type ranked struct {
+		client
+		refused uint64
+		rank    int
+	}
+	all := make([]ranked, 0, len(t.clients))
+	for who, refused := range t.clients {
+		all = append(all, ranked{client: who, refused: refused})
+	}
+	slices.SortFunc(all, func(a, b ranked) int { return cmp.Compare(b.refused, a.refused) })
+	ahead := map[string]int{}
+	for i := range all {
+		all[i].rank = ahead[all[i].rule]
+		ahead[all[i].rule]++
+	}
+	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Compare(a.rank, b.rank) })
+	for _, light := range all[maxClients/2:] {
+		delete(t.clients, light.client)
+		t.dropped++
+	}
+}
+
+// reports returns the tally of one rule, or of all if only is empty, with each
+// rule's clients heaviest first.
+func (t *tally) reports(only string) []*peerpb.RuleActivity {
+	var out []*peerpb.RuleActivity
+	byID := map[string]*peerpb.RuleActivity{}
+	for id, c := range t.rules {
+		if only == "" || id == only {
+			byID[id] = &peerpb.RuleActivity{RuleId: id, Allowed: c.allowed, Refused: c.refused}
+			out = append(out, byID[id])
+		}
+	}
+	for who, refused := range t.clients {
+		if r := byID[who.rule]; r != nil {
+			r.Clients = append(r.Clients, &peerpb.ClientActivity{ClientKey: []byte(who.key), Refused: refused})
+		}
+	}
+	for _, r := range out {
+		slices.SortFunc(r.Clients, func(a, b *peerpb.ClientActivity) int {
+			return cmp.Or(cmp.Compare(b.Refused, a.Refused), slices.Compare(a.ClientKey, b.ClientKey))
+		})
+	}
+	return out
+}
+
+// add saturates, because the counts come from outside.
+func add(a, b uint64) uint64 {
+	return a + min(b, math.MaxUint64-a)
+}

@@ -1,0 +1,91 @@
+package sight
+
+import (
+	"cmp"
+	"math"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/penstock-rl/penstock/node/internal/peerpb"
+)
+
+// Top is the reply of GET /admin/top?rule=ID&limit=N: what gateways decided
+// within the window, by every source.
+type Top struct {
+	WindowSeconds int    `json:"window_seconds"`
+	Allowed       uint64 `json:"allowed"`
+	Refused       uint64 `json:"refused"`
+	// Rules are those that decided something, the most refusals first.
+	Rules []TopRule `json:"rules"`
+	// PerSecond covers all rules, whichever was asked for.
+	PerSecond History `json:"per_second"`
+	// Dropped counts reported entries that were invalid or did not fit. While it
+	// is 0, nodes have left nothing out.
+	Dropped uint64 `json:"dropped"`
+	// Unreachable names the nodes whose share of the reports is missing.
+	Unreachable []string `json:"unreachable"`
+}
+
+// TopRule is one rule's decisions. For a shadow rule, Refused is how many it
+// would have refused.
+type TopRule struct {
+	RuleID  string      `json:"rule_id"`
+	Allowed uint64      `json:"allowed"`
+	Refused uint64      `json:"refused"`
+	Clients []TopClient `json:"clients"` // the most refused first
+}
+
+// TopClient is a client that was refused at least Refused times.
+type TopClient struct {
+	// ClientKey is chosen by the client: escape it before showing it.
+	ClientKey string `json:"client_key"`
+	// EscapedKey is the key as a path segment. Unlike ClientKey, it survives JSON
+	// when the key is not UTF-8.
+	EscapedKey string `json:"escaped_key"`
+	Refused    uint64 `json:"refused"`
+}
+
+// History has the decisions in each of the last 120 seconds, the newest last.
+type History struct {
+	Allowed []float64 `json:"allowed"`
+	Refused []float64 `json:"refused"`
+}
+
+func describeTop(parts []*peerpb.Activity, limit int) Top {
+	top := Top{
+		WindowSeconds: int(periods * periodLength / time.Second),
+		Rules:         []TopRule{},
+		PerSecond:     History{make([]float64, seriesSeconds), make([]float64, seriesSeconds)},
+	}
+	sum := newTally()
+	for _, part := range parts {
+		for _, r := range part.GetRules() {
+			sum.add(r)
+		}
+		addSeries(top.PerSecond.Allowed, part.GetAllowed())
+		addSeries(top.PerSecond.Refused, part.GetRefused())
+		top.Dropped += part.GetDropped()
+	}
+	top.Dropped += sum.dropped
+	for _, r := range sum.reports("") {
+		rule := TopRule{RuleID: r.RuleId, Allowed: r.Allowed, Refused: r.Refused, Clients: []TopClient{}}
+		for _, c := range r.Clients[:min(len(r.Clients), limit)] {
+			key := string(c.ClientKey)
+			rule.Clients = append(rule.Clients, TopClient{key, url.PathEscape(key), c.Refused})
+		}
+		top.Rules = append(top.Rules, rule)
+		top.Allowed, top.Refused = add(top.Allowed, r.Allowed), add(top.Refused, r.Refused)
+	}
+	slices.SortFunc(top.Rules, func(a, b TopRule) int {
+		return cmp.Or(cmp.Compare(b.Refused, a.Refused), cmp.Compare(b.Allowed, a.Allowed), cmp.Compare(a.RuleID, b.RuleID))
+	})
+	return top
+}
+
+// addSeries aligns the two at their newest ends, and keeps two decimals.
+func addSeries(sum, part []float64) {
+	for age := 1; age <= min(len(sum), len(part)); age++ {
+		sum[len(sum)-age] = math.Round((sum[len(sum)-age]+part[len(part)-age])*100) / 100
+	}
+}
