@@ -1,0 +1,56 @@
+# Source this as root to install the programs that the tests use and to put them
+# on PATH. It skips what is already installed, and starts no service.
+
+tools=${XDG_CACHE_HOME:-${HOME:-/root}/.cache}/penstock-ci
+mkdir -p "$tools/bin"
+
+# from_debian PACKAGE...
+from_debian() (
+  missing=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  # Debian starts a server when it installs one, unless this script forbids it.
+  policy=/usr/sbin/policy-rc.d
+  [[ ! -e $policy ]] || mv "$policy" "$policy.penstock"
+  trap 'rm -f "$policy"; [[ ! -e $policy.penstock ]] || mv "$policy.penstock" "$policy"' EXIT
+  printf '#!/bin/sh\nexit 101\n' >"$policy"
+  chmod +x "$policy"
+
+  apt-get update -q
+  DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}"
+)
+
+# from_conda PACKAGE[=VERSION] PROGRAM...
+# Each package has its own prefix, because Valkey's files collide with Redis's.
+# Only the named programs reach PATH.
+from_conda() {
+  local package=$1 prefix=$tools/${1/=/-} program
+  shift
+  if [[ ! -e $prefix/.installed ]]; then
+    rm -rf "$prefix"
+    micromamba create -qy -p "$prefix" --override-channels -c conda-forge "$package"
+    touch "$prefix/.installed"
+  fi
+  for program; do
+    ln -sf "$prefix/bin/$program" "$tools/bin/$program"
+  done
+}
+
+from_debian make gcc libc6-dev util-linux nftables iproute2 postgresql nginx-light caddy chromium prometheus systemd
+
+from_conda redis-server=8.8 redis-server redis-cli redis-benchmark
+from_conda valkey-server valkey-server
+from_conda traefik traefik
+from_conda kubernetes-helm helm
+from_conda docker-compose docker-compose
+from_conda golangci-lint=2.12.2 golangci-lint
+
+if [[ ! -e $tools/npm/node_modules/ioredis/package.json ]]; then
+  npm install --prefix "$tools/npm" --no-audit --no-fund --ignore-scripts ioredis
+fi
+
+export PATH=$tools/bin:$PATH:/usr/sbin:/sbin
+export NODE_PATH=$tools/npm/node_modules
