@@ -1,0 +1,181 @@
+package member
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+)
+
+const (
+	// Rounds start close together, for nodes that are all started at once.
+	firstRoundGap = 50 * time.Millisecond
+	roundGap      = time.Second
+	// A peer lost for longer than this is tried in one round out of three.
+	recentlyLost = time.Minute
+	// maxJoins bounds the addresses being tried at once. Any more wait for a later round.
+	maxJoins = 512
+	// tellTimeout is how long an announcement waits for a peer that does not answer.
+	tellTimeout = 500 * time.Millisecond
+)
+
+// joiner exchanges state with chosen addresses. memberlist alone never looks
+// for a node that it has declared dead, so a split would last for ever.
+type joiner struct {
+	ctx    context.Context
+	list   *memberlist.Memberlist
+	roster *roster
+	seeds  []endpoint
+	lookup lookupFunc
+	log    *gossipLog
+
+	mu      sync.Mutex
+	closed  bool
+	joining map[string]bool
+	wg      sync.WaitGroup
+}
+
+// spawn runs f in a goroutine that close waits for, or reports that it is too late.
+func (j *joiner) spawn(f func()) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if !j.closed {
+		j.wg.Go(f)
+	}
+	return !j.closed
+}
+
+// close waits for every goroutine. The caller has ended j.ctx.
+func (j *joiner) close() {
+	j.mu.Lock()
+	j.closed = true
+	j.mu.Unlock()
+	j.wg.Wait()
+}
+
+// each runs f for all items at once, and returns a channel that closes after the last.
+func each[T any](j *joiner, items []T, f func(T)) <-chan struct{} {
+	done := make(chan struct{})
+	started := j.spawn(func() {
+		defer close(done)
+		var wg sync.WaitGroup
+		for _, item := range items {
+			wg.Go(func() { f(item) })
+		}
+		wg.Wait()
+	})
+	if !started {
+		close(done)
+	}
+	return done
+}
+
+func (j *joiner) wait(done <-chan struct{}, limit time.Duration) {
+	select {
+	case <-done:
+	case <-time.After(limit):
+	case <-j.ctx.Done():
+	}
+}
+
+func (j *joiner) joinSeeds() <-chan struct{} { return each(j, j.seeds, j.joinSeed) }
+
+// keepJoining tries the seeds and the lost peers until the context ends.
+func (j *joiner) keepJoining() {
+	for gap := firstRoundGap; ; gap = min(2*gap, roundGap) {
+		j.wait(nil, gap/2+rand.N(gap))
+		if j.ctx.Err() != nil {
+			return
+		}
+		j.joinSeeds()
+		each(j, j.roster.lostPeers(), func(p lostPeer) {
+			if time.Since(p.since) < recentlyLost || rand.N(3) == 0 {
+				_ = j.join(p.gossip) // a lost peer is expected to be down
+			}
+		})
+	}
+}
+
+func (j *joiner) joinSeed(seed endpoint) {
+	addrs, err := seed.resolve(j.ctx, j.lookup)
+	if err != nil {
+		j.complain(err)
+	}
+	var wg sync.WaitGroup
+	for _, addr := range addrs {
+		wg.Go(func() {
+			if err := j.join(addr.String()); err != nil {
+				j.complain(err)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+// complain reports a failed seed only when that leaves this node alone for
+// longer than a start in any order explains.
+func (j *joiner) complain(err error) {
+	self, others := j.roster.cards()
+	if len(others) == 0 && j.ctx.Err() == nil && time.Since(time.Unix(0, self.Started)) > 2*roundGap {
+		j.log.warn("cannot join any node, and will keep trying: check the address, and that cluster, region and cluster secret are the same there", err.Error())
+	}
+}
+
+// join brings the node at addr into the cluster, unless it is there already.
+func (j *joiner) join(addr string) error {
+	if j.known(addr) || !j.claim(addr) {
+		return nil
+	}
+	defer j.release(addr)
+	if err := j.exchange(addr); err != nil {
+		return err
+	}
+	if !j.known(addr) {
+		// We hold it for dead. It has just heard so and denied it, which a
+		// second exchange brings back.
+		_ = j.exchange(addr)
+	}
+	if j.known(addr) {
+		j.tellAll()
+	}
+	return nil
+}
+
+func (j *joiner) exchange(addr string) error {
+	_, err := j.list.Join([]string{addr})
+	return err
+}
+
+// tellAll gives every member our state now, where gossip would take a few rounds.
+func (j *joiner) tellAll() {
+	self, others := j.roster.cards()
+	j.wait(each(j, others, func(c card) {
+		if c.Gossip != self.Gossip {
+			_ = j.exchange(c.Gossip) // gossip reaches whoever this misses
+		}
+	}), tellTimeout)
+}
+
+func (j *joiner) known(addr string) bool {
+	self, others := j.roster.cards()
+	return addr == self.Gossip || slices.ContainsFunc(others, func(c card) bool { return c.Gossip == addr })
+}
+
+func (j *joiner) claim(addr string) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.joining[addr] || len(j.joining) >= maxJoins {
+		return false
+	}
+	j.joining[addr] = true
+	return true
+}
+
+func (j *joiner) release(addr string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	delete(j.joining, addr)
+}

@@ -1,0 +1,214 @@
+// Package member keeps track of which nodes are alive, by gossip, and publishes
+// that as immutable views. It is the only importer of memberlist.
+//
+// Views on different nodes disagree for a moment after every change, and for as
+// long as a network split lasts. Seeds and lost peers are tried again for ever,
+// so the cluster becomes one again without help. A node that stops answering is
+// out of the view in about two seconds. Every method is safe for concurrent use.
+package member
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+)
+
+const (
+	contactTimeout = time.Second
+	leaveTimeout   = 100 * time.Millisecond
+)
+
+// Cluster is this node's membership of a cluster.
+type Cluster struct {
+	logger    *slog.Logger
+	transport *transport
+	list      *memberlist.Memberlist
+	roster    *roster
+	joiner    *joiner
+
+	changed   signal
+	checkName signal
+	contacted chan struct{}
+	failed    chan error
+	cancel    context.CancelFunc
+	closeOnce sync.Once
+
+	announceMu sync.Mutex // UpdateNode is not safe beside itself
+
+	publishMu sync.Mutex
+	view      atomic.Pointer[View]
+}
+
+// Start listens for gossip and begins to join the seeds, in the state Joining.
+// It does not need any seed to be up.
+func Start(cfg Config) (*Cluster, error) { return start(cfg, net.DefaultResolver.LookupNetIP) }
+
+func start(cfg Config, lookup lookupFunc) (*Cluster, error) {
+	self, errCard := cfg.card()
+	seeds, errSeeds := cfg.seeds()
+	conf, errConf := cfg.gossip()
+	if err := cmp.Or(errCard, errSeeds, errConf); err != nil {
+		return nil, err
+	}
+
+	ctx, cancel := context.WithCancel(context.Background())
+	c := &Cluster{
+		logger:    cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		changed:   newSignal(),
+		checkName: newSignal(),
+		contacted: make(chan struct{}),
+		failed:    make(chan error, 1),
+		cancel:    cancel,
+	}
+	gossipLog := newGossipLog(c.logger)
+	conf.Logger = log.New(gossipLog, "", 0)
+	var err error
+	if c.transport, err = listen(ctx, cfg, lookup, conf.Logger); err != nil {
+		cancel()
+		return nil, err
+	}
+	if err := c.create(cfg, self, conf); err != nil {
+		cancel()
+		_ = c.transport.Shutdown()
+		return nil, err
+	}
+
+	c.joiner = &joiner{ctx: ctx, list: c.list, roster: c.roster, seeds: seeds, lookup: lookup, log: gossipLog, joining: make(map[string]bool)}
+	c.publish()
+	c.joiner.spawn(func() { c.followRoster(ctx) })
+	c.joiner.spawn(func() { c.guardName(ctx) })
+	c.joiner.spawn(c.joiner.keepJoining)
+	return c, nil
+}
+
+func (c *Cluster) create(cfg Config, self card, conf *memberlist.Config) (err error) {
+	self.Gossip = c.transport.advertised.String()
+	if self.Addr, err = cfg.grpcAddr(c.transport.advertised.Addr()); err != nil {
+		return err
+	}
+	c.roster = newRoster(self, c.logger)
+	conf.Name, conf.Transport = self.id(), c.transport
+	conf.Delegate, conf.Events, conf.Alive = c.roster, c.roster, c.roster
+	if c.list, err = memberlist.Create(conf); err != nil {
+		return fmt.Errorf("gossip: %w", err)
+	}
+	return nil
+}
+
+// View returns the latest view, never nil.
+func (c *Cluster) View() *View { return c.view.Load() }
+
+// Changed is ready when View has changed since the last receive. It is for one reader.
+func (c *Cluster) Changed() <-chan struct{} { return c.changed }
+
+// Contacted is closed once every seed has been tried, and View holds what they
+// knew, or after a second at most.
+func (c *Cluster) Contacted() <-chan struct{} { return c.contacted }
+
+// Failed delivers an error if a live node had this name first. The others then
+// ignore this node, which must stop.
+func (c *Cluster) Failed() <-chan error { return c.failed }
+
+// SetState changes this node's state in View, and tells every member directly.
+// It returns when they have been told, or after half a second.
+func (c *Cluster) SetState(state State) {
+	c.update(func(self *card) { self.State = state })
+}
+
+// Introduce joins the node at this gossip address soon, unless it is a member
+// already. It never blocks.
+func (c *Cluster) Introduce(gossipAddr string) {
+	if e, err := parseEndpoint(gossipAddr, 0); err == nil && !c.joiner.known(gossipAddr) {
+		c.joiner.spawn(func() { c.joiner.joinSeed(e) })
+	}
+}
+
+// Close tells the others that this node is gone, and stops gossip.
+func (c *Cluster) Close() {
+	c.closeOnce.Do(func() {
+		c.update(func(self *card) { self.Gone = true })
+		c.announceMu.Lock()
+		_ = c.list.Leave(leaveTimeout) // whoever misses it finds out by probing
+		c.announceMu.Unlock()
+		c.stop()
+	})
+}
+
+func (c *Cluster) stop() {
+	c.cancel()
+	c.joiner.close()
+	_ = c.list.Shutdown() // always nil
+}
+
+// update changes our card and announces it.
+func (c *Cluster) update(edit func(*card)) {
+	c.announceMu.Lock()
+	c.roster.editSelf(edit)
+	c.publish()
+	// memberlist drops an update that coincides with refuting a suspicion.
+	for try := 0; try < 3 && !c.roster.selfAnnounced(); try++ {
+		_ = c.list.UpdateNode(time.Nanosecond) // the error is that we did not wait for gossip
+	}
+	c.announceMu.Unlock()
+	c.joiner.tellAll()
+}
+
+func (c *Cluster) publish() {
+	c.publishMu.Lock()
+	last := c.view.Load()
+	self, others := c.roster.cards()
+	next := nextView(last, self, others)
+	c.view.Store(next)
+	c.publishMu.Unlock()
+	if last != nil && next != last {
+		c.changed.raise()
+		logChanges(c.logger, last, next)
+	}
+}
+
+func (c *Cluster) followRoster(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.roster.changed:
+			c.publish()
+			c.checkName.raise()
+		}
+	}
+}
+
+// guardName makes first contact, and from then on watches for namesakes.
+func (c *Cluster) guardName(ctx context.Context) {
+	contact := sync.OnceFunc(func() {
+		c.publish()
+		close(c.contacted)
+	})
+	defer contact()
+	defer time.AfterFunc(contactTimeout, contact).Stop()
+	recheck := time.NewTicker(namesakeRecheck)
+	defer recheck.Stop()
+
+	for firstRound := c.joiner.joinSeeds(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-firstRound:
+			firstRound = nil
+		case <-c.checkName:
+		case <-recheck.C:
+		}
+		c.settleName()
+		if firstRound == nil {
+			contact()
+		}
+	}
+}
