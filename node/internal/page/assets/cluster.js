@@ -1,0 +1,69 @@
+// Nodes, other regions and gateways.
+
+import { bar, byId, html, pill, show, table } from "./dom.js";
+import { bytes, count, duration, percent, visible } from "./format.js";
+
+const sum = (rows, field) => rows.reduce((total, row) => total + row[field], 0);
+
+export function showHealth(text, tone) {
+  byId("health").textContent = text;
+  byId("health").className = `pill ${tone}`;
+}
+
+export function showCluster({ nodes, settled, links, gateways }) {
+  const lost = nodes.filter((n) => n.state === "unreachable").length;
+  const size = nodes.length === 1 ? "1 node" : `${nodes.length} nodes`;
+  const region = nodes.find((n) => n.region)?.region;
+  const where = region ? `${size} in ${region}` : size;
+  if (lost > 0) showHealth(`${where}, ${lost} unreachable`, "bad");
+  else showHealth(`${where}, ${settled ? "settled" : "settling"}`, settled ? "good" : "warn");
+
+  byId("bucket-count").textContent = count(sum(nodes, "buckets"));
+  showNodes(nodes);
+  showRegions(links);
+  showGateways(gateways, new Set(nodes.map((n) => n.rules_version)));
+}
+
+function state(node) {
+  if (node.state === "unreachable") return html("span", { title: node.error }, pill(node.state, "bad"));
+  if (node.state !== "active") return pill(node.state, "warn");
+  return node.settled ? pill(node.state, "good") : pill("settling", "warn");
+}
+
+function showNodes(nodes) {
+  const partitions = sum(nodes, "partitions");
+  const largest = Math.max(...nodes.map((n) => n.partitions));
+  const known = (cell) => (node) => (node.state === "unreachable" ? "–" : cell(node));
+  show(byId("nodes"), table([
+    { title: "Node", cell: (n) => [html("b", {}, visible(n.name)), html("small", {}, n.address)] },
+    { title: "State", cell: state },
+    { title: "Share", cell: known((n) => html("div", { class: "share" }, bar(n.partitions / largest), percent(n.partitions, partitions))) },
+    { title: "Buckets", class: "number", cell: known((n) => count(n.buckets)) },
+    { title: "Memory", class: "number optional", cell: known((n) => [bytes(n.table_bytes), html("small", {}, `of ${bytes(n.max_table_bytes)}`)]) },
+  ], nodes));
+}
+
+function showRegions(links) {
+  byId("regions-card").hidden = links.length === 0;
+  show(byId("regions"), table([
+    { title: "Region", cell: (l) => html("b", {}, visible(l.region)) },
+    { title: "Link", cell: (l) => (l.up ? pill("up", "good") : pill("down", "bad")) },
+    { title: "Lag", class: "number", cell: (l) => duration(l.lag_ms) },
+    { title: "Waiting", class: "number", cell: (l) => count(l.pending) },
+    { title: "Dropped", class: "number", cell: (l) => count(l.dropped) },
+  ], links));
+}
+
+function showGateways(gateways, rulesVersions) {
+  const busiestFirst = gateways.toSorted((a, b) => Number(b.allowed + b.refused > 0) - Number(a.allowed + a.refused > 0));
+  show(byId("gateways"), table([
+    {
+      title: "Gateway",
+      class: "wrap",
+      cell: (g) => [html("b", {}, visible(g.name) || g.id), " ", !rulesVersions.has(g.rules_version) && pill("old rules", "warn")],
+    },
+    { title: "Allowed", class: "number", cell: (g) => count(g.allowed) },
+    { title: "Refused", class: "number", cell: (g) => count(g.refused) },
+    { title: "No node", class: "number", cell: (g) => (g.unanswered > 0 ? pill(count(g.unanswered), "warn") : "0") },
+  ], busiestFirst, "No gateway has reported in the last ten seconds."));
+}

@@ -1,0 +1,28 @@
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const share = new Intl.NumberFormat("en", { style: "percent", maximumFractionDigits: 1 });
+
+export const exact = (n) => whole.format(n);
+
+export const compact = (n) => short.format(n);
+
+export const count = (n) => (n >= 100 && n < 1e5 ? exact(n) : compact(n));
+
+export const percent = (part, total) => (total > 0 ? share.format(part / total) : "–");
+
+export function bytes(n) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(1, n)) / 10));
+  return `${exact(n / 1024 ** power)} ${units[power]}`;
+}
+
+export function duration(ms) {
+  const [size, unit] = [[86400e3, "d"], [3600e3, "h"], [60e3, "min"], [1e3, "s"]].find(([size]) => ms >= size) ?? [1, "ms"];
+  return `${Number((ms / size).toFixed(1))} ${unit}`;
+}
+
+// visible spells out control and direction characters, with which one client
+// key could pass for another.
+export function visible(text) {
+  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
+}
