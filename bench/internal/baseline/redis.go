@@ -1,0 +1,128 @@
+package baseline
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/redis/rueidis"
+
+	"github.com/penstock-rl/penstock/bench/internal/load"
+)
+
+// Method is a way to decide a check over the Redis protocol.
+type Method int
+
+const (
+	// Lua calls Script by its hash.
+	Lua Method = iota
+	// Increx counts in a fixed window with Redis's native INCREX. It does less
+	// than a token bucket, and shows the most that Redis can do.
+	Increx
+	// Take sends Penstock's RL.TAKE.
+	Take
+)
+
+// Arguments returns the capacity and the refill rate of load.Limit as Script and
+// RL.TAKE read them.
+func Arguments(tight bool) []string {
+	limit := load.Limit(tight)
+	return []string{strconv.FormatInt(limit.Capacity, 10), strconv.FormatFloat(limit.Rate.PerSecond(), 'f', -1, 64)}
+}
+
+// Redis is a load.Gateway on rueidis, which pipelines concurrent calls by itself.
+type Redis struct {
+	client          rueidis.Client
+	method          Method
+	sha             string
+	ordinary, tight []string // the arguments after the key
+}
+
+// Dial connects to a server or a cluster, and loads the script if it is needed.
+func Dial(ctx context.Context, options rueidis.ClientOption, method Method) (*Redis, error) {
+	options.DisableCache = true // or the server tracks keys for a cache that is never used
+	options.DisableRetry = true
+	client, err := rueidis.NewClient(options)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %v: %w", options.InitAddress, err)
+	}
+	r := &Redis{client: client, method: method, ordinary: Arguments(false), tight: Arguments(true)}
+	switch method {
+	case Increx:
+		window := strconv.Itoa(int(load.Limit(true).Rate.Per.Seconds()))
+		r.ordinary = []string{"UBOUND", r.ordinary[0], "EX", window, "ENX"}
+		r.tight = []string{"UBOUND", r.tight[0], "EX", window, "ENX"}
+	case Lua:
+		for _, node := range client.Nodes() {
+			if r.sha, err = node.Do(ctx, node.B().ScriptLoad().Script(Script).Build()).ToString(); err != nil {
+				client.Close()
+				return nil, fmt.Errorf("load the script: %w", err)
+			}
+		}
+	}
+	return r, nil
+}
+
+// Hash returns the name of the script for EVALSHA.
+func (r *Redis) Hash() string { return r.sha }
+
+// Check implements load.Gateway.
+func (r *Redis) Check(ctx context.Context, request load.Request) (load.Answer, error) {
+	return r.answer(r.client.Do(ctx, r.command(request)))
+}
+
+// NewBatch implements load.Gateway with one pipeline a batch.
+func (r *Redis) NewBatch() load.Batch { return r.pipeline(r.command, r.answer) }
+
+// Close implements load.Gateway.
+func (r *Redis) Close() error {
+	r.client.Close()
+	return nil
+}
+
+func (r *Redis) pipeline(command func(load.Request) rueidis.Completed, answer func(rueidis.RedisResult) (load.Answer, error)) load.Batch {
+	var commands rueidis.Commands
+	return func(ctx context.Context, requests []load.Request, answers []load.Answer) (err error) {
+		commands = commands[:0]
+		for _, request := range requests {
+			commands = append(commands, command(request))
+		}
+		for i, reply := range r.client.DoMulti(ctx, commands...) {
+			if answers[i], err = answer(reply); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func (r *Redis) command(request load.Request) rueidis.Completed {
+	arguments := r.ordinary
+	if request.Tight {
+		arguments = r.tight
+	}
+	switch r.method {
+	case Increx:
+		return r.client.B().Arbitrary("INCREX").Keys(request.Key).Args(arguments...).Build()
+	case Take:
+		return r.client.B().Arbitrary("RL.TAKE").Keys(request.Key).Args(arguments...).Build()
+	default:
+		return r.client.B().Evalsha().Sha1(r.sha).Numkeys(1).Key(request.Key).Arg(arguments...).Build()
+	}
+}
+
+func (r *Redis) answer(reply rueidis.RedisResult) (load.Answer, error) {
+	values, err := reply.ToArray()
+	if err != nil {
+		return load.Answer{}, err
+	}
+	if len(values) < 2 {
+		return load.Answer{}, fmt.Errorf("a reply of %d values is not a decision", len(values))
+	}
+	granted := &values[0]
+	if r.method == Increx {
+		granted = &values[1] // the amount added, after the new count
+	}
+	n, err := granted.AsInt64()
+	return load.Answer{Allowed: n == 1}, err
+}

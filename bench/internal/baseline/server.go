@@ -1,0 +1,92 @@
+package baseline
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/redis/rueidis"
+
+	"github.com/penstock-rl/penstock/bench/internal/load"
+)
+
+// ServerFlags returns the settings under which Redis and Valkey do best on one
+// core: nothing saved, nothing timed, and no replica dropped for lagging.
+func ServerFlags() []string {
+	return []string{
+		"--save", "", "--appendonly", "no",
+		"--latency-tracking", "no", "--slowlog-log-slower-than", "-1",
+		"--repl-diskless-sync-delay", "0", "--client-output-buffer-limit", "replica 0 0 0",
+	}
+}
+
+// Clone makes the buckets that load.Fill would, several times faster: it runs
+// the script once, and restores what that wrote, with its expiry, under every key.
+func (r *Redis) Clone(ctx context.Context, n int) error {
+	const model = load.KeyPrefix + "model"
+	if _, err := r.Check(ctx, load.Request{Key: model}); err != nil {
+		return err
+	}
+	b := r.client.B()
+	replies := r.client.DoMulti(ctx, b.Dump().Key(model).Build(), b.Pttl().Key(model).Build(), b.Del().Key(model).Build())
+	value, err := replies[0].ToString()
+	if err != nil {
+		return fmt.Errorf("dump a bucket: %w", err)
+	}
+	ttl, err := replies[1].AsInt64()
+	if err != nil {
+		return fmt.Errorf("read a bucket's expiry: %w", err)
+	}
+	restore := r.pipeline(func(request load.Request) rueidis.Completed {
+		return b.Restore().Key(request.Key).Ttl(ttl).SerializedValue(value).Build()
+	}, func(reply rueidis.RedisResult) (load.Answer, error) {
+		return load.Answer{Allowed: true}, reply.Error()
+	})
+	return load.Fill(ctx, restore, n)
+}
+
+// Purge has the server give its unused memory back to the system.
+func (r *Redis) Purge(ctx context.Context) error {
+	return r.client.Do(ctx, r.client.B().MemoryPurge().Build()).Error()
+}
+
+// Buckets returns the number of keys on one server.
+func (r *Redis) Buckets(ctx context.Context) (int64, error) {
+	return r.client.Do(ctx, r.client.B().Dbsize().Build()).AsInt64()
+}
+
+// Supports reports whether the server has a command.
+func (r *Redis) Supports(ctx context.Context, command string) (bool, error) {
+	entries, err := r.client.Do(ctx, r.client.B().CommandInfo().CommandName(command).Build()).ToArray()
+	return len(entries) == 1 && !entries[0].IsNil(), err
+}
+
+// Version returns the server's release.
+func (r *Redis) Version(ctx context.Context) (string, error) {
+	info, err := r.info(ctx, "server")
+	if version, ok := info["valkey_version"]; ok {
+		return version, err
+	}
+	return info["redis_version"], err
+}
+
+// Replicas returns the number of replicas that are following the server's writes.
+func (r *Redis) Replicas(ctx context.Context) (int, error) {
+	info, err := r.info(ctx, "replication")
+	n := 0
+	for strings.Contains(info["slave"+strconv.Itoa(n)], "state=online") {
+		n++
+	}
+	return n, err
+}
+
+func (r *Redis) info(ctx context.Context, section string) (map[string]string, error) {
+	text, err := r.client.Do(ctx, r.client.B().Info().Section(section).Build()).ToString()
+	fields := map[string]string{}
+	for line := range strings.Lines(text) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+		fields[name] = value
+	}
+	return fields, err
+}
