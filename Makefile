@@ -14,6 +14,13 @@ test:
 lint:
 	golangci-lint run ./...
 
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+.PHONY: dist
+dist:
+	deploy/dist.sh '$(VERSION)' .out/dist $(PLATFORMS)
+
 # The generators are installed by version, which keeps them out of go.mod.
 generate: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc
 	$(BIN)/buf generate --template rpc/buf.gen.yaml
