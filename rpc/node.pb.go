@@ -978,6 +978,116 @@ func (x *RulesChunk) GetRules() [][]byte {
 	return nil
 }
 
+// Hello opens a direct check stream, which carries the messages of Node.Check
+// without gRPC and so costs far less for each. It is what the Go client uses.
+//
+// Connect to the node's gRPC port, with TLS if it has it, and send the 12 bytes
+// "PENSTOCK/1\r\n". From then on both sides send frames: a 4-byte big-endian
+// length and one message. The client's first is a Hello and the node's a
+// Welcome; the rest are CheckBatch and ResultBatch. Batch ids must not be 0. A
+// node that is stopping ends with an empty frame, which says that it carried
+// out nothing that it has not answered. It closes a stream that has been silent
+// for a minute, so ping.
+type Hello struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The check token or the admin token.
+	Token string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// Random, and the same on all of one gateway's streams, so that nodes can
+	// count gateways. 0 is not counted.
+	GatewayId     uint64 `protobuf:"fixed64,2,opt,name=gateway_id,json=gatewayId,proto3" json:"gateway_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hello) Reset() {
+	*x = Hello{}
+	mi := &file_penstock_v1_node_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hello) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hello) ProtoMessage() {}
+
+func (x *Hello) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_node_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hello.ProtoReflect.Descriptor instead.
+func (*Hello) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_node_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Hello) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Hello) GetGatewayId() uint64 {
+	if x != nil {
+		return x.GatewayId
+	}
+	return 0
+}
+
+type Welcome struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why the node is closing the stream. Empty if it accepts it.
+	Error         string `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Welcome) Reset() {
+	*x = Welcome{}
+	mi := &file_penstock_v1_node_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Welcome) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Welcome) ProtoMessage() {}
+
+func (x *Welcome) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_node_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
+func (*Welcome) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_node_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Welcome) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 var File_penstock_v1_node_proto protoreflect.FileDescriptor
 
 const file_penstock_v1_node_proto_rawDesc = "" +
@@ -1039,7 +1149,13 @@ const file_penstock_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"RulesChunk\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x06R\aversion\x12\x14\n" +
-	"\x05rules\x18\x02 \x03(\fR\x05rules*(\n" +
+	"\x05rules\x18\x02 \x03(\fR\x05rules\"<\n" +
+	"\x05Hello\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n" +
+	"\n" +
+	"gateway_id\x18\x02 \x01(\x06R\tgatewayId\"\x1f\n" +
+	"\aWelcome\x12\x14\n" +
+	"\x05error\x18\x01 \x01(\tR\x05error*(\n" +
 	"\tLimitKind\x12\x1b\n" +
 	"\x17LIMIT_KIND_TOKEN_BUCKET\x10\x00*E\n" +
 	"\x04Verb\x12\r\n" +
@@ -1081,7 +1197,7 @@ func file_penstock_v1_node_proto_rawDescGZIP() []byte {
 }
 
 var file_penstock_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_penstock_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_penstock_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_penstock_v1_node_proto_goTypes = []any{
 	(LimitKind)(0),          // 0: penstock.v1.LimitKind
 	(Verb)(0),               // 1: penstock.v1.Verb
@@ -1097,7 +1213,9 @@ var file_penstock_v1_node_proto_goTypes = []any{
 	(*TableNode)(nil),       // 11: penstock.v1.TableNode
 	(*GetRulesRequest)(nil), // 12: penstock.v1.GetRulesRequest
 	(*RulesChunk)(nil),      // 13: penstock.v1.RulesChunk
-	(*GatewayReport)(nil),   // 14: penstock.v1.GatewayReport
+	(*Hello)(nil),           // 14: penstock.v1.Hello
+	(*Welcome)(nil),         // 15: penstock.v1.Welcome
+	(*GatewayReport)(nil),   // 16: penstock.v1.GatewayReport
 }
 var file_penstock_v1_node_proto_depIdxs = []int32{
 	4,  // 0: penstock.v1.CheckBatch.limits:type_name -> penstock.v1.Limit
@@ -1106,7 +1224,7 @@ var file_penstock_v1_node_proto_depIdxs = []int32{
 	1,  // 3: penstock.v1.Operation.verb:type_name -> penstock.v1.Verb
 	7,  // 4: penstock.v1.ResultBatch.results:type_name -> penstock.v1.Result
 	2,  // 5: penstock.v1.Result.status:type_name -> penstock.v1.Status
-	14, // 6: penstock.v1.GetViewRequest.report:type_name -> penstock.v1.GatewayReport
+	16, // 6: penstock.v1.GetViewRequest.report:type_name -> penstock.v1.GatewayReport
 	10, // 7: penstock.v1.View.table:type_name -> penstock.v1.Table
 	11, // 8: penstock.v1.Table.nodes:type_name -> penstock.v1.TableNode
 	3,  // 9: penstock.v1.Node.Check:input_type -> penstock.v1.CheckBatch
@@ -1134,7 +1252,7 @@ func file_penstock_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_v1_node_proto_rawDesc), len(file_penstock_v1_node_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,211 @@
+// Package route sends each operation to the node that owns its key, or to a
+// replica when the owner does not answer, without waiting for gossip.
+//
+// An operation is sent again only when it is certain that no node carried it
+// out, so nothing is charged twice. A Router is safe for concurrent use.
+package route
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/penstock-rl/penstock/bucket/op"
+	"github.com/penstock-rl/penstock/rpc"
+	"github.com/penstock-rl/penstock/rpc/stream"
+)
+
+const (
+	// activeWindow is how long after its last check a gateway still counts as one
+	// that sends checks.
+	activeWindow = time.Minute
+	// Once every holder has been asked, the pause between attempts grows by
+	// retryStep each time, up to maxRetryPause.
+	retryStep     = 500 * time.Microsecond
+	maxRetryPause = 10 * time.Millisecond
+)
+
+// Config describes how a router reaches nodes.
+type Config struct {
+	Token     string
+	TLS       *tls.Config
+	GatewayID uint64
+	Logger    *slog.Logger
+	// OnVersions, if set, is called when a node's replies carry new versions.
+	// OnBatch, if set, is called for each answered batch. Neither may block.
+	OnVersions func(table, rules uint64)
+	OnBatch    func(ops int, roundTrip time.Duration)
+}
+
+// Router holds a stream to every node of a table.
+type Router struct {
+	table atomic.Pointer[table]
+	pool  *stream.Pool
+	fans  sync.Pool
+}
+
+// New returns a router with no table, on which everything ends as NotServed.
+func New(c Config) *Router {
+	r := &Router{fans: sync.Pool{New: func() any { return new(stream.Fan) }}}
+	config := stream.Config{Token: c.Token, TLS: c.TLS, GatewayID: c.GatewayID, Logger: c.Logger, Active: r.active, OnBatch: c.OnBatch}
+	if config.Logger == nil {
+		config.Logger = slog.New(slog.DiscardHandler)
+	}
+	if c.OnVersions != nil {
+		config.OnVersions = func(v stream.Versions) { c.OnVersions(v.Table, v.Rules) }
+	}
+	r.pool = stream.NewPool(config)
+	return r
+}
+
+// SetTable routes by a new table. Calls under way on nodes that it lacks finish.
+func (r *Router) SetTable(wire *rpc.Table) error {
+	t, err := parseTable(wire)
+	if err != nil {
+		return err
+	}
+	endpoints := make([]stream.Endpoint, len(t.nodes))
+	for i, node := range t.nodes {
+		endpoints[i].Addr = node.GetAddress()
+	}
+	r.pool.Set(endpoints, func(clients []*stream.Client) {
+		t.clients = clients
+		r.table.Store(t)
+	})
+	return nil
+}
+
+// Do carries out any number of groups and fills in a result for each operation.
+// It returns within the call's timeout, and at once where no node is left to
+// ask. An outage is a result; the only error is that of ctx.
+func (r *Router) Do(ctx context.Context, call op.Call, ops []op.Op, results []op.Result) error {
+	if len(ops) == 0 {
+		return nil
+	}
+	now := stream.Now()
+	c := stream.Call{Start: now, Deadline: now + call.Timeout, RulesVersion: call.RulesVersion}
+	results = results[:len(ops)]
+	op.Fill(results, op.NotServed)
+	for attempt := 0; ; attempt++ {
+		t := r.table.Load()
+		sent, err := r.attempt(ctx, t, attempt, &c, ops, results)
+		if err != nil || !sent || !anyNotServed(results) {
+			return err
+		}
+		pause := min(time.Duration(attempt+1-t.copies)*retryStep, maxRetryPause)
+		if stream.Now()+max(pause, 0)+retryStep >= c.Deadline {
+			return nil
+		}
+		if pause > 0 {
+			select {
+			case <-time.After(pause):
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		c.Start = stream.Now()
+	}
+}
+
+// attempt sends the groups that are still NotServed, and reports whether there
+// was a node for any of them.
+func (r *Router) attempt(ctx context.Context, t *table, attempt int, call *stream.Call, ops []op.Op, results []op.Result) (sent bool, _ error) {
+	var fan *stream.Fan
+	for from, to := 0, 0; from < len(ops); from = to {
+		to = from + op.GroupLen(ops[from:])
+		if results[from].Status != op.NotServed {
+			continue
+		}
+		if fault := op.CheckGroup(ops[from:to]); fault != op.Allowed {
+			op.Fill(results[from:to], fault)
+			continue
+		}
+		client, failover := t.pick(ops[from].Key, attempt)
+		if client == nil {
+			continue
+		}
+		if to-from == len(ops) {
+			call.Failover = failover
+			return true, client.Do(ctx, call, ops, results)
+		}
+		if fan == nil {
+			fan = r.fans.Get().(*stream.Fan)
+		}
+		fan.Add(client, failover, from, to)
+	}
+	if fan == nil {
+		return false, nil
+	}
+	defer r.fans.Put(fan)
+	return true, fan.Do(ctx, *call, ops, results)
+}
+
+func anyNotServed(results []op.Result) bool {
+	for i := range results {
+		if results[i].Status == op.NotServed {
+			return true
+		}
+	}
+	return false
+}
+
+// NodeStats are the state and counters of the stream to one node.
+type NodeStats struct {
+	Name, Address              string
+	BreakerOpen                bool
+	Trips, Batches, Operations uint64
+}
+
+// Nodes describes the nodes of the present table.
+func (r *Router) Nodes() []NodeStats {
+	t := r.table.Load()
+	if t == nil {
+		return nil
+	}
+	list := make([]NodeStats, len(t.nodes))
+	for i, client := range t.clients {
+		s := client.Stats()
+		list[i] = NodeStats{
+			Name: t.nodes[i].GetName(), Address: t.nodes[i].GetAddress(), BreakerOpen: client.Down(),
+			Trips: s.Trips, Batches: s.Batches, Operations: s.Operations,
+		}
+	}
+	return list
+}
+
+// Connected reports whether there is a table, some stream is open, and every
+// other one is open or known to be down.
+func (r *Router) Connected() bool {
+	t := r.table.Load()
+	if t == nil {
+		return false
+	}
+	some := false
+	for _, client := range t.clients {
+		connected := client.Stats().Connected
+		if !connected && !client.Down() {
+			return false
+		}
+		some = some || connected
+	}
+	return some
+}
+
+func (r *Router) active() bool {
+	t := r.table.Load()
+	if t == nil {
+		return false
+	}
+	for _, client := range t.clients {
+		if used := client.Stats().LastUsed; used != 0 && stream.Now()-used < activeWindow {
+			return true
+		}
+	}
+	return false
+}
+
+// Close ends every stream, and the calls under way.
+func (r *Router) Close() { r.pool.Close() }

@@ -1,0 +1,167 @@
+package stream
+
+import (
+	"errors"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/penstock-rl/penstock/bucket"
+	"github.com/penstock-rl/penstock/bucket/op"
+)
+
+const (
+	// fullBatchOps is where a batch takes no more callers. Larger ones would save
+	// nothing, and keep the node waiting for the client and the client for the node.
+	fullBatchOps = 1024
+	// maxOpBytes is the most that one operation and its limit add to a batch.
+	maxOpBytes = op.MaxKeyLen + op.MaxRuleLen + 80
+	// limitSearch is how many of a batch's latest limits are searched before one
+	// is listed again.
+	limitSearch = 16
+)
+
+// Call is what all the operations of a batch have in common.
+type Call struct {
+	// Start and Deadline are readings of Now.
+	Start, Deadline time.Duration
+	RulesVersion    uint64
+	// Forwarded counts the nodes that have passed the operations on.
+	Forwarded int
+	// Failover says that the owner did not answer.
+	Failover bool
+}
+
+// Versions are what a node holds, as each of its replies says.
+type Versions struct{ Table, Rules uint64 }
+
+// batch is one CheckBatch on its way out and back. The client's lock guards it
+// while it is in one of the client's lists. Whoever takes it out settles it, and
+// once done is closed it is only read.
+type batch struct {
+	call     Call
+	id       uint64
+	ops      int
+	active   bool
+	extended bool // its deadline was put off once, after a pause of this process
+	body     []byte
+	limits   []listedLimit
+
+	done    chan struct{}
+	results []op.Result
+	failure op.Status    // for every operation, if results is empty
+	holders atomic.Int32 // callers, and the client until it is settled
+}
+
+type listedLimit struct {
+	limit           bucket.Limit
+	ruleAt, ruleEnd int32 // in body
+	adHoc, regional bool
+}
+
+// takes reports whether so many operations of a call may join. They then share
+// the batch's deadline, which may be up to a quarter sooner than theirs.
+func (b *batch) takes(call *Call, ops int) bool {
+	early := call.Deadline - b.call.Deadline
+	return b.ops > 0 && b.ops+ops <= fullBatchOps && len(b.body)+(ops+1)*maxOpBytes <= maxFrameBytes &&
+		max(early, -early*16) <= (call.Deadline-call.Start)/4 &&
+		call.RulesVersion == b.call.RulesVersion && call.Forwarded == b.call.Forwarded && call.Failover == b.call.Failover
+}
+
+// add appends whole groups of well-formed operations.
+func (b *batch) add(ops []op.Op) {
+	for i := range ops {
+		o := &ops[i]
+		limit := b.listLimit(o)
+		body, start := beginMessage(b.body, tagBatchOp)
+		body = appendText(body, tagOpKey, o.Key)
+		body = appendNumber(body, tagOpLimit, uint64(limit))
+		body = appendNumber(body, tagOpCost, protowire.EncodeZigZag(o.Cost))
+		body = appendNumber(body, tagOpVerb, uint64(o.Verb))
+		// A stray link at the end would tie in the next caller's operation.
+		body = appendFlag(body, tagOpLinked, o.Linked && i < len(ops)-1)
+		b.body = endMessage(body, start)
+	}
+	b.ops += len(ops)
+}
+
+func (b *batch) listLimit(o *op.Op) int {
+	for i := len(b.limits) - 1; i >= max(0, len(b.limits)-limitSearch); i-- {
+		l := &b.limits[i]
+		if l.limit == o.Limit && l.adHoc == o.AdHoc && l.regional == o.Regional && string(b.body[l.ruleAt:l.ruleEnd]) == o.Rule {
+			return i
+		}
+	}
+	body, start := beginMessage(b.body, tagBatchLimit)
+	body = appendNumber(body, tagLimitCapacity, uint64(o.Limit.Capacity))
+	body = appendNumber(body, tagLimitTokens, uint64(o.Limit.Rate.Tokens))
+	body = appendNumber(body, tagLimitPeriod, uint64(o.Limit.Rate.Per))
+	body = appendFlag(body, tagLimitAdHoc, o.AdHoc)
+	body = appendFlag(body, tagLimitRegional, o.Regional)
+	b.body = endMessage(appendText(body, tagLimitRule, o.Rule), start)
+	b.limits = append(b.limits, listedLimit{
+		limit: o.Limit, adHoc: o.AdHoc, regional: o.Regional,
+		ruleAt: int32(len(b.body) - len(o.Rule)), ruleEnd: int32(len(b.body)),
+	})
+	return len(b.limits) - 1
+}
+
+// appendRequest appends the CheckBatch.
+func (b *batch) appendRequest(out []byte, now time.Duration) []byte {
+	out = appendNumber(out, tagBatchID, b.id)
+	out = appendFixed(out, tagBatchRules, b.call.RulesVersion)
+	out = appendNumber(out, tagBatchTimeout, uint64(max(1, (b.call.Deadline-now).Microseconds())))
+	out = appendNumber(out, tagBatchForwarded, uint64(b.call.Forwarded))
+	out = appendFlag(out, tagBatchFailover, b.call.Failover)
+	out = appendFlag(out, tagBatchActive, b.active)
+	return append(out, b.body...)
+}
+
+// reply is a decoded ResultBatch.
+type reply struct {
+	id       uint64
+	versions Versions
+	results  []op.Result
+}
+
+func (r *reply) decode(frame []byte) error {
+	*r = reply{results: r.results[:0]}
+	f := fields{rest: frame}
+	for f.next() {
+		switch f.tag {
+		case tagReplyResult:
+			f.err = r.decodeResult(f.bytes)
+		case tagReplyID:
+			r.id = f.number
+		case tagReplyTable:
+			r.versions.Table = f.number
+		case tagReplyRules:
+			r.versions.Rules = f.number
+		}
+	}
+	return f.err
+}
+
+func (r *reply) decodeResult(message []byte) error {
+	if len(r.results) == maxBatchOps {
+		return errors.New("a reply has too many results")
+	}
+	var result op.Result
+	f := fields{rest: message}
+	for f.next() {
+		switch f.tag {
+		case tagResultStatus:
+			result.Status = op.Status(min(f.number, math.MaxUint8))
+		case tagResultRemaining:
+			result.Remaining = int64(f.number)
+		case tagResultRetry:
+			result.RetryAfter = time.Duration(f.number)
+		case tagResultReset:
+			result.ResetAfter = time.Duration(f.number)
+		}
+	}
+	r.results = append(r.results, result)
+	return f.err
+}

@@ -1,0 +1,252 @@
+package stream
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/penstock-rl/penstock/bucket/op"
+)
+
+const (
+	// maxQueuedOps bounds what waits to be sent. Beyond it calls are NotServed.
+	maxQueuedOps = 1 << 17
+	// joinSearch is how many of the latest batches a call tries to join.
+	joinSearch = 4
+)
+
+// Config describes a client's stream.
+type Config struct {
+	Addr  string
+	Token string
+	TLS   *tls.Config
+	// GatewayID lets the node count gateways. Forwarding nodes leave it 0.
+	GatewayID uint64
+	Logger    *slog.Logger
+	// Active, if set, says whether the gateway has been sending checks to any node.
+	Active func() bool
+	// OnVersions, if set, is called when the node's versions change. OnBatch, if
+	// set, is called for each answered batch. Neither may block.
+	OnVersions func(Versions)
+	OnBatch    func(ops int, roundTrip time.Duration)
+}
+
+// Client keeps one stream to one node, and reconnects for as long as it lives.
+// Callers append to the open batch and one writer sends it as soon as the stream
+// has room, so an idle stream adds no delay and batches grow with load. It is
+// safe for concurrent use.
+type Client struct {
+	config  Config
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	wake    chan struct{} // for the writer
+	pool    sync.Pool     // of batches
+	live    atomic.Int32  // batches not yet back in the pool
+	down    atomic.Bool
+
+	mu         sync.Mutex
+	queue      []*batch // not sent yet
+	queuedOps  int
+	sent       []*batch
+	unanswered int // frames on the wire, those that timed out included
+	lastID     uint64
+	closed     bool
+	breaker    breaker
+	timer      *time.Timer
+	timerAt    time.Duration // 0 while it is not set
+	stats      Stats
+}
+
+// Stats are a client's state and counters.
+type Stats struct {
+	Connected bool
+	// LastUsed is when an operation was last queued, or 0.
+	LastUsed time.Duration
+	// Trips counts the times that the breaker opened.
+	Trips, Batches, Operations uint64
+}
+
+// Dial returns a client at once, and connects in the background.
+func Dial(config Config) *Client {
+	ctx, stop := context.WithCancel(context.Background())
+	c := &Client{config: config, stop: stop, wake: make(chan struct{}, 1)}
+	c.pool.New = func() any { return new(batch) }
+	c.timer = time.AfterFunc(time.Hour, c.expire)
+	c.running.Go(func() { c.keepConnected(ctx) })
+	return c
+}
+
+// Down reports whether the breaker is open: the node cannot be reached or has
+// stopped answering. Its next reply closes the breaker.
+func (c *Client) Down() bool { return c.down.Load() }
+
+// Stats returns the client's counters.
+func (c *Client) Stats() Stats {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.stats
+}
+
+// Do carries out at most MaxCallOps well-formed operations, in whole groups. It
+// returns by the call's deadline, with an error only if ctx ended first.
+func (c *Client) Do(ctx context.Context, call *Call, ops []op.Op, results []op.Result) error {
+	all := [1]span{{0, len(ops)}}
+	return c.submit(call, ops, all[:], len(ops)).wait(ctx, results, all[:])
+}
+
+// span is a run of operations within a caller's list.
+type span struct{ from, to int }
+
+// ticket is a caller's place in a batch. Without a batch, nothing was queued.
+type ticket struct {
+	client *Client
+	batch  *batch
+	first  int
+}
+
+func (c *Client) submit(call *Call, ops []op.Op, spans []span, count int) ticket {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || c.down.Load() || c.queuedOps+count > maxQueuedOps {
+		return ticket{}
+	}
+	b := c.batchForLocked(call, count)
+	t := ticket{client: c, batch: b, first: b.ops}
+	for _, s := range spans {
+		b.add(ops[s.from:s.to])
+	}
+	b.holders.Add(1)
+	c.queuedOps += count
+	c.stats.LastUsed = call.Start
+	return t
+}
+
+// batchForLocked lets only a single operation pass over a later batch, since the
+// parts of a long call must stay in order.
+func (c *Client) batchForLocked(call *Call, ops int) *batch {
+	for i := len(c.queue) - 1; i >= max(0, len(c.queue)-joinSearch); i-- {
+		b := c.queue[i]
+		if b.takes(call, ops) {
+			return b
+		}
+		if ops > 1 || b.ops > fullBatchOps/4 {
+			break
+		}
+	}
+	return c.openLocked(call)
+}
+
+func (c *Client) openLocked(call *Call) *batch {
+	b := c.pool.Get().(*batch)
+	c.live.Add(1)
+	c.lastID++
+	*b = batch{call: *call, id: c.lastID, done: make(chan struct{}), body: b.body[:0], limits: b.limits[:0], results: b.results[:0]}
+	b.holders.Store(1)
+	c.queue = append(c.queue, b)
+	c.breaker.asked(call.Start)
+	c.setTimerLocked(call.Deadline, call.Start)
+	c.wakeWriter()
+	return b
+}
+
+func (c *Client) wakeWriter() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (t ticket) wait(ctx context.Context, results []op.Result, spans []span) (err error) {
+	failure, answers := op.NotServed, []op.Result(nil)
+	if b := t.batch; b != nil {
+		defer t.client.release(b)
+		if err = await(ctx, b.done); err != nil {
+			failure = op.NoAnswer
+		} else if failure = b.failure; len(b.results) > 0 {
+			answers = b.results[t.first:]
+		}
+	}
+	for _, s := range spans {
+		if answers == nil {
+			op.Fill(results[s.from:s.to], failure)
+		} else {
+			answers = answers[copy(results[s.from:s.to], answers):]
+		}
+	}
+	return err
+}
+
+func await(ctx context.Context, done <-chan struct{}) error {
+	cancelled := ctx.Done()
+	if cancelled == nil {
+		<-done
+		return nil
+	}
+	select {
+	case <-done:
+		return nil
+	case <-cancelled:
+		return ctx.Err()
+	}
+}
+
+// settle ends a batch that is in neither list any more.
+func (c *Client) settle(b *batch, failure op.Status) {
+	b.failure = failure
+	close(b.done)
+	c.release(b)
+}
+
+func (c *Client) release(b *batch) {
+	if b.holders.Add(-1) == 0 {
+		c.live.Add(-1)
+		c.pool.Put(b)
+	}
+}
+
+func (c *Client) failQueueLocked() {
+	for _, b := range c.queue {
+		c.settle(b, op.NotServed)
+	}
+	c.queue, c.queuedOps = slices.Delete(c.queue, 0, len(c.queue)), 0
+}
+
+// tripLocked opens the breaker. What has not been sent can still go to a replica.
+func (c *Client) tripLocked() (opened bool) {
+	c.failQueueLocked()
+	if opened = !c.down.Swap(true); opened {
+		c.stats.Trips++
+	}
+	return opened
+}
+
+// Retire takes no more calls, lets those under way finish unless ctx ends, and closes.
+func (c *Client) Retire(ctx context.Context) {
+	c.mu.Lock()
+	c.closed = true
+	var pending []chan struct{}
+	for _, b := range slices.Concat(c.sent, c.queue) {
+		if b.ops > 0 {
+			pending = append(pending, b.done)
+		}
+	}
+	c.mu.Unlock()
+	for _, done := range pending {
+		_ = await(ctx, done)
+	}
+	c.Close()
+}
+
+// Close ends the stream, and every call under way.
+func (c *Client) Close() {
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	c.stop()
+	c.running.Wait()
+	c.timer.Stop()
+}

@@ -1,0 +1,271 @@
+package stream
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/penstock-rl/penstock/bucket/op"
+	"github.com/penstock-rl/penstock/rpc"
+	"github.com/penstock-rl/penstock/rpc/auth"
+)
+
+const (
+	connectTimeout         = 2 * time.Second
+	minBackoff, maxBackoff = 20 * time.Millisecond, 250 * time.Millisecond
+
+	// maxUnanswered is how many batches may be on the wire. It keeps a slow network
+	// busy, and bounds what a frozen node can charge when it wakes.
+	maxUnanswered = 8
+
+	pingInterval = 500 * time.Millisecond
+	pingTimeout  = time.Second
+	// redialSilence is when a silent connection is replaced. After an outage of the
+	// network, TCP's own retransmissions could take minutes to notice its end.
+	redialSilence = 2 * time.Second
+)
+
+var errGoodbye = errors.New("the node is stopping")
+
+func (c *Client) keepConnected(ctx context.Context) {
+	for backoff := minBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
+		conn, r, err := c.connect(ctx)
+		if err == nil {
+			backoff = minBackoff
+			err = c.run(ctx, conn, r)
+		}
+		if opened := c.disconnected(err); opened && ctx.Err() == nil && !errors.Is(err, errGoodbye) {
+			c.config.Logger.Warn("cannot reach node", "address", c.config.Addr, "error", err)
+		}
+		select {
+		case <-time.After(backoff/2 + rand.N(backoff/2)):
+		case <-ctx.Done():
+		}
+	}
+	c.disconnected(ctx.Err())
+}
+
+func (c *Client) connect(ctx context.Context) (net.Conn, *bufio.Reader, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", c.config.Addr)
+	if err != nil {
+		return nil, nil, err
+	}
+	keep := context.AfterFunc(ctx, func() { _ = tcp.Close() })
+	conn := tcp
+	if c.config.TLS != nil {
+		conn = tls.Client(tcp, c.tlsConfig())
+	}
+	r := bufio.NewReaderSize(conn, readBuffer)
+	var welcome rpc.Welcome
+	err = writeGreeting(conn, preamble, &rpc.Hello{Token: c.config.Token, GatewayId: c.config.GatewayID})
+	if err == nil {
+		err = readGreeting(r, &welcome)
+	}
+	if !keep() {
+		err = ctx.Err()
+	} else if welcome.GetError() != "" {
+		err = fmt.Errorf("the node refused the stream: %.200q", welcome.GetError())
+	}
+	if err != nil {
+		_ = tcp.Close()
+		return nil, nil, err
+	}
+	return conn, r, nil
+}
+
+func (c *Client) tlsConfig() *tls.Config {
+	config := auth.ClientTLS(c.config.TLS, c.config.Addr).Clone()
+	if config.ServerName == "" {
+		config.ServerName, _, _ = net.SplitHostPort(c.config.Addr)
+	}
+	return config
+}
+
+// run serves one connection until it fails, and returns the reader's error,
+// which alone can say that the node took its leave.
+func (c *Client) run(ctx context.Context, conn net.Conn, r *bufio.Reader) error {
+	c.mu.Lock()
+	c.stats.Connected = true
+	c.heardLocked(Now())
+	c.mu.Unlock()
+	c.ping()
+
+	ctx, cancel := context.WithCancel(ctx)
+	var helpers sync.WaitGroup
+	helpers.Go(func() { c.write(ctx, conn) })
+	helpers.Go(func() {
+		c.watch(ctx)
+		cancel()
+		closeNow(conn)
+		c.wakeWriter()
+	})
+	err := c.read(r)
+	cancel()
+	helpers.Wait()
+	return err
+}
+
+// closeNow skips TLS's farewell, which would wait for a peer that is not reading.
+func closeNow(conn net.Conn) {
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	_ = conn.Close()
+}
+
+func (c *Client) disconnected(err error) (opened bool) {
+	failure := op.NoAnswer
+	if errors.Is(err, errGoodbye) {
+		failure = op.NotServed
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	opened = c.tripLocked()
+	for _, b := range c.sent {
+		c.settle(b, failure)
+	}
+	c.sent, c.unanswered, c.stats.Connected = nil, 0, false
+	return opened
+}
+
+func (c *Client) heardLocked(now time.Duration) {
+	c.breaker.heard(now, c.unanswered+len(c.queue) > 0)
+	if c.down.Load() {
+		c.down.Store(false)
+	}
+}
+
+// watch pings a quiet node, and returns when the connection should be replaced.
+func (c *Client) watch(ctx context.Context) {
+	ticker := time.NewTicker(pingInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		c.mu.Lock()
+		dead := c.down.Load() && c.breaker.silence(Now()) > redialSilence
+		c.mu.Unlock()
+		if dead {
+			return
+		}
+		c.ping()
+	}
+}
+
+func (c *Client) ping() {
+	active := c.config.Active != nil && c.config.Active()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := Now()
+	if !c.breaker.waiting && (c.stats.LastUsed == 0 || now-c.stats.LastUsed >= pingInterval) {
+		c.openLocked(&Call{Start: now, Deadline: now + pingTimeout}).active = active
+	}
+}
+
+func (c *Client) write(ctx context.Context, conn net.Conn) {
+	var out []byte
+	for ctx.Err() == nil {
+		// More than the open batch is alive, so callers that have just been answered
+		// may be about to call again. Let them join it.
+		if c.live.Load() > 1 {
+			runtime.Gosched()
+		}
+		if out = c.takeQueue(out[:0]); len(out) > 0 {
+			if _, err := conn.Write(out); err != nil {
+				return // the reader meets the same end
+			}
+		}
+		if ctx.Err() == nil {
+			<-c.wake
+		}
+	}
+}
+
+// takeQueue appends to out as many batches as the stream has room for.
+func (c *Client) takeQueue(out []byte) []byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := min(len(c.queue), maxUnanswered-c.unanswered)
+	for _, b := range c.queue[:n] {
+		frame, start := beginFrame(out)
+		out = endFrame(b.appendRequest(frame, Now()), start)
+		if b.ops > 0 {
+			c.queuedOps -= b.ops
+			c.stats.Batches++
+			c.stats.Operations += uint64(b.ops)
+		}
+	}
+	c.unanswered += n
+	c.sent = append(c.sent, c.queue[:n]...)
+	c.queue = slices.Delete(c.queue, 0, n)
+	return out
+}
+
+func (c *Client) read(r *bufio.Reader) error {
+	var (
+		frame    []byte
+		answer   reply
+		versions Versions
+		err      error
+	)
+	for {
+		if frame, err = readFrame(r, frame, maxFrameBytes); err != nil {
+			return err
+		}
+		if len(frame) == 0 {
+			return errGoodbye
+		}
+		if err = answer.decode(frame); err != nil {
+			return err
+		}
+		if err = c.deliver(&answer); err != nil {
+			return err
+		}
+		if answer.versions != versions && c.config.OnVersions != nil {
+			versions = answer.versions
+			c.config.OnVersions(versions)
+		}
+	}
+}
+
+// deliver hands a reply to its batch, unless that has timed out.
+func (c *Client) deliver(answer *reply) error {
+	var b *batch
+	now := Now()
+	c.mu.Lock()
+	if i := slices.IndexFunc(c.sent, func(b *batch) bool { return b.id == answer.id }); i >= 0 {
+		b = c.sent[i]
+		c.sent = slices.Delete(c.sent, i, i+1)
+	}
+	if c.unanswered == maxUnanswered && len(c.queue) > 0 {
+		c.wakeWriter()
+	}
+	c.unanswered = max(0, c.unanswered-1)
+	c.heardLocked(now)
+	c.mu.Unlock()
+	if b == nil {
+		return nil
+	}
+	defer c.settle(b, op.NoAnswer)
+	if len(answer.results) != b.ops {
+		return fmt.Errorf("the node answered %d operations with %d results", b.ops, len(answer.results))
+	}
+	if b.ops > 0 && c.config.OnBatch != nil {
+		c.config.OnBatch(b.ops, now-b.call.Start)
+	}
+	b.results, answer.results = answer.results, b.results
+	return nil
+}

@@ -1,0 +1,162 @@
+package stream
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+	"unsafe"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/penstock-rl/penstock/bucket"
+	"github.com/penstock-rl/penstock/bucket/op"
+)
+
+const (
+	defaultTimeout = time.Second
+	maxTimeout     = time.Minute
+)
+
+// Request is a batch as a node receives it. Its strings point into a buffer that
+// is reused once the batch has been answered.
+type Request struct {
+	RulesVersion uint64
+	// Received is a reading of Now.
+	Received time.Duration
+	// Timeout is how long the client will wait.
+	Timeout time.Duration
+	// Forwarded counts the nodes that have passed the batch on.
+	Forwarded int
+	// Failover says that the owner did not answer.
+	Failover bool
+	// Admin says that the stream's token may reset the buckets of stored rules.
+	Admin bool
+
+	Ops []op.Op
+	// Results has one element for each operation, for the handler to fill in.
+	Results []op.Result
+
+	id      uint64
+	active  bool
+	frame   []byte
+	limits  []op.Op  // only the fields that a limit gives an operation
+	limitOf []uint64 // for each operation
+}
+
+// unknownLimit fails validation, so that it spoils only the operations that use it.
+func unknownLimit() op.Op { return op.Op{Rule: "?", Limit: bucket.Limit{Capacity: -1}} }
+
+// decode reads r.frame as a CheckBatch.
+func (r *Request) decode() error {
+	*r = Request{
+		Admin: r.Admin, Timeout: defaultTimeout, frame: r.frame,
+		Ops: r.Ops[:0], Results: r.Results[:0], limits: r.limits[:0], limitOf: r.limitOf[:0],
+	}
+	f := fields{rest: r.frame}
+	for f.next() {
+		switch f.tag {
+		case tagBatchOp:
+			f.err = r.decodeOp(f.bytes)
+		case tagBatchLimit:
+			f.err = r.decodeLimit(f.bytes)
+		case tagBatchID:
+			r.id = f.number
+		case tagBatchRules:
+			r.RulesVersion = f.number
+		case tagBatchTimeout:
+			if f.number > 0 {
+				r.Timeout = time.Duration(min(f.number, uint64(maxTimeout/time.Microsecond))) * time.Microsecond
+			}
+		case tagBatchForwarded:
+			r.Forwarded = int(min(f.number, math.MaxUint8))
+		case tagBatchFailover:
+			r.Failover = f.number != 0
+		case tagBatchActive:
+			r.active = f.number != 0
+		}
+		if len(r.Ops) > maxBatchOps || len(r.limits) > maxBatchOps {
+			return fmt.Errorf("a batch has more than %d operations or limits", maxBatchOps)
+		}
+	}
+	if f.err != nil {
+		return f.err
+	}
+	r.limits = append(r.limits, unknownLimit())
+	for i := range r.Ops {
+		o, l := &r.Ops[i], &r.limits[min(r.limitOf[i], uint64(len(r.limits)-1))]
+		o.Rule, o.Limit, o.AdHoc, o.Regional = l.Rule, l.Limit, l.AdHoc, l.Regional
+	}
+	r.Results = slices.Grow(r.Results, len(r.Ops))[:len(r.Ops)]
+	return nil
+}
+
+func (r *Request) decodeOp(message []byte) error {
+	r.Ops, r.limitOf = append(r.Ops, op.Op{}), append(r.limitOf, 0)
+	last := len(r.Ops) - 1
+	o, f := &r.Ops[last], fields{rest: message}
+	for f.next() {
+		switch f.tag {
+		case tagOpKey:
+			o.Key = borrow(f.bytes)
+		case tagOpLimit:
+			r.limitOf[last] = f.number
+		case tagOpCost:
+			o.Cost = protowire.DecodeZigZag(f.number)
+		case tagOpVerb:
+			o.Verb = op.Verb(min(f.number, math.MaxUint8))
+		case tagOpLinked:
+			o.Linked = f.number != 0
+		}
+	}
+	return f.err
+}
+
+func (r *Request) decodeLimit(message []byte) error {
+	var l op.Op
+	var kind uint64
+	f := fields{rest: message}
+	for f.next() {
+		switch f.tag {
+		case tagLimitRule:
+			l.Rule = borrow(f.bytes)
+		case tagLimitCapacity:
+			l.Limit.Capacity = int64(f.number)
+		case tagLimitTokens:
+			l.Limit.Rate.Tokens = int64(f.number)
+		case tagLimitPeriod:
+			l.Limit.Rate.Per = time.Duration(f.number)
+		case tagLimitAdHoc:
+			l.AdHoc = f.number != 0
+		case tagLimitRegional:
+			l.Regional = f.number != 0
+		case tagLimitKind:
+			kind = f.number
+		}
+	}
+	if kind != 0 {
+		l = unknownLimit()
+	}
+	r.limits = append(r.limits, l)
+	return f.err
+}
+
+// appendReply appends the request's ResultBatch.
+func (r *Request) appendReply(b []byte, v Versions) []byte {
+	b = appendNumber(b, tagReplyID, r.id)
+	b = appendFixed(b, tagReplyTable, v.Table)
+	b = appendFixed(b, tagReplyRules, v.Rules)
+	for i := range r.Results {
+		result := &r.Results[i]
+		var start int
+		b, start = beginMessage(b, tagReplyResult)
+		b = appendNumber(b, tagResultStatus, uint64(result.Status))
+		b = appendNumber(b, tagResultRemaining, uint64(result.Remaining))
+		b = appendNumber(b, tagResultRetry, uint64(result.RetryAfter))
+		b = appendNumber(b, tagResultReset, uint64(result.ResetAfter))
+		b = endMessage(b, start)
+	}
+	return b
+}
+
+func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }

@@ -1,0 +1,99 @@
+package stream
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxWaiting is how many of a stream's batches may wait for other nodes. At
+	// the limit the stream is not read.
+	maxWaiting = 16
+	// flushBytes is where replies are sent although more batches are waiting.
+	flushBytes = 16 << 10
+)
+
+// session answers the batches of one stream, whatever carries them. One
+// goroutine reads each into next.frame and calls serve.
+type session struct {
+	ctx       context.Context
+	handler   Handler
+	presence  *presence
+	next      *Request
+	lastBatch time.Duration
+	waiting   chan struct{} // a semaphore
+	finishing sync.WaitGroup
+	broken    atomic.Bool
+
+	// mu is held while sending, which is what stops a stream whose client does
+	// not read. Nothing outside the stream takes it.
+	mu   sync.Mutex
+	out  []byte
+	send func(frames []byte) error
+	err  error
+}
+
+func newSession(ctx context.Context, h Handler, p *presence, admin bool, send func([]byte) error) *session {
+	return &session{ctx: ctx, handler: h, presence: p, next: &Request{Admin: admin}, waiting: make(chan struct{}, maxWaiting), send: send}
+}
+
+// serve carries out the next batch. A malformed one changes nothing, and is an error.
+func (s *session) serve() error {
+	r := s.next
+	if err := r.decode(); err != nil {
+		return err
+	}
+	s.lastBatch = Now()
+	r.Received = s.lastBatch
+	if len(r.Ops) > 0 || r.active {
+		s.presence.activeUntil.Store(int64(s.lastBatch + activeWindow))
+	}
+	finish := s.handler.Serve(r)
+	if finish == nil {
+		s.reply(r, false)
+		return nil
+	}
+	s.next = &Request{Admin: r.Admin}
+	s.waiting <- struct{}{}
+	s.finishing.Go(func() {
+		finish(s.ctx)
+		s.reply(r, true)
+		<-s.waiting
+	})
+	return nil
+}
+
+func (s *session) reply(r *Request, now bool) {
+	versions := s.handler.Versions()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	out, start := beginFrame(s.out)
+	s.out = endFrame(r.appendReply(out, versions), start)
+	if now || len(s.out) >= flushBytes {
+		s.flushLocked()
+	}
+}
+
+func (s *session) flush() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flushLocked()
+	return s.err
+}
+
+func (s *session) flushLocked() {
+	if len(s.out) > 0 && s.err == nil {
+		if s.err = s.send(s.out); s.err != nil {
+			s.broken.Store(true)
+		}
+	}
+	s.out = s.out[:0]
+}
+
+// finish sends every outstanding reply.
+func (s *session) finish() error {
+	s.finishing.Wait()
+	return s.flush()
+}

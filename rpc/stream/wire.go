@@ -1,0 +1,150 @@
+package stream
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// The two batch messages are encoded by hand, straight from and into operations,
+// because generated code would allocate for every one. Tests hold this file and
+// its two users to the generated code. A tag is a field's number and wire type.
+const (
+	varint  = uint64(protowire.VarintType)
+	fixed64 = uint64(protowire.Fixed64Type)
+	bytesOf = uint64(protowire.BytesType)
+
+	tagBatchID        = 1<<3 | varint
+	tagBatchRules     = 2<<3 | fixed64
+	tagBatchTimeout   = 3<<3 | varint
+	tagBatchForwarded = 4<<3 | varint
+	tagBatchFailover  = 5<<3 | varint
+	tagBatchActive    = 6<<3 | varint
+	tagBatchLimit     = 7<<3 | bytesOf
+	tagBatchOp        = 8<<3 | bytesOf
+
+	tagLimitRule     = 1<<3 | bytesOf
+	tagLimitCapacity = 2<<3 | varint
+	tagLimitTokens   = 3<<3 | varint
+	tagLimitPeriod   = 4<<3 | varint
+	tagLimitAdHoc    = 5<<3 | varint
+	tagLimitRegional = 6<<3 | varint
+	tagLimitKind     = 7<<3 | varint
+
+	tagOpKey    = 1<<3 | bytesOf
+	tagOpLimit  = 2<<3 | varint
+	tagOpCost   = 3<<3 | varint
+	tagOpVerb   = 4<<3 | varint
+	tagOpLinked = 5<<3 | varint
+
+	tagReplyID     = 1<<3 | varint
+	tagReplyTable  = 2<<3 | fixed64
+	tagReplyRules  = 3<<3 | fixed64
+	tagReplyResult = 4<<3 | bytesOf
+
+	tagResultStatus    = 1<<3 | varint
+	tagResultRemaining = 2<<3 | varint
+	tagResultRetry     = 3<<3 | varint
+	tagResultReset     = 4<<3 | varint
+)
+
+var errMalformed = errors.New("a message is not valid protobuf")
+
+// fields walks one protobuf message. After next, a numeric field is in number
+// and a length-delimited one in bytes.
+type fields struct {
+	rest   []byte
+	tag    uint64
+	number uint64
+	bytes  []byte
+	err    error
+}
+
+func (f *fields) next() bool {
+	if len(f.rest) == 0 {
+		return false
+	}
+	f.tag = f.varint()
+	switch f.tag & 7 {
+	case varint:
+		f.number = f.varint()
+	case bytesOf:
+		f.take(f.varint())
+	case fixed64:
+		if f.take(8) {
+			f.number = binary.LittleEndian.Uint64(f.bytes)
+		}
+	case uint64(protowire.Fixed32Type):
+		f.take(4)
+	default:
+		f.fail()
+	}
+	return f.err == nil
+}
+
+func (f *fields) varint() uint64 {
+	if len(f.rest) > 0 && f.rest[0] < 0x80 {
+		v := f.rest[0]
+		f.rest = f.rest[1:]
+		return uint64(v)
+	}
+	v, n := protowire.ConsumeVarint(f.rest)
+	if n < 0 {
+		f.fail()
+		return 0
+	}
+	f.rest = f.rest[n:]
+	return v
+}
+
+func (f *fields) take(n uint64) bool {
+	if n > uint64(len(f.rest)) {
+		f.fail()
+		return false
+	}
+	f.bytes, f.rest = f.rest[:n], f.rest[n:]
+	return true
+}
+
+func (f *fields) fail() { f.rest, f.err = nil, errMalformed }
+
+func appendNumber(b []byte, tag, v uint64) []byte {
+	if v == 0 {
+		return b
+	}
+	return binary.AppendUvarint(append(b, byte(tag)), v)
+}
+
+func appendFlag(b []byte, tag uint64, v bool) []byte {
+	if !v {
+		return b
+	}
+	return append(b, byte(tag), 1)
+}
+
+func appendFixed(b []byte, tag, v uint64) []byte {
+	return binary.LittleEndian.AppendUint64(append(b, byte(tag)), v)
+}
+
+func appendText(b []byte, tag uint64, s string) []byte {
+	return append(binary.AppendUvarint(append(b, byte(tag)), uint64(len(s))), s...)
+}
+
+// beginMessage leaves one byte for the length of a nested message, which is
+// nearly always enough. endMessage fills it in, and makes room for a second.
+func beginMessage(b []byte, tag uint64) (_ []byte, start int) {
+	return append(b, byte(tag), 0), len(b) + 2
+}
+
+func endMessage(b []byte, start int) []byte {
+	size := len(b) - start
+	if size < 0x80 {
+		b[start-1] = byte(size)
+		return b
+	}
+	b = append(b, 0)
+	copy(b[start+1:], b[start:])
+	b[start-1], b[start] = byte(size)|0x80, byte(size>>7)
+	return b
+}
