@@ -1,0 +1,24 @@
+package gateway
+
+import "github.com/penstock-rl/penstock/gateway/internal/decide"
+
+// Test for these with [errors.Is]: most come with a detail added.
+var (
+	// ErrUnknownRule means that no rule in force has the id.
+	ErrUnknownRule = decide.ErrUnknownRule
+	// ErrInvalidKey means a client key that is empty or over 1,024 bytes.
+	ErrInvalidKey = decide.ErrInvalidKey
+	// ErrInvalidCost means a cost out of range.
+	ErrInvalidCost = decide.ErrInvalidCost
+	// ErrInvalidLimit means an ad-hoc limit, or its namespace, out of range.
+	ErrInvalidLimit = decide.ErrInvalidLimit
+	// ErrCostExceedsCapacity means a cost that even a full bucket cannot pay.
+	ErrCostExceedsCapacity = decide.ErrCostExceedsCapacity
+	// ErrClosed means that the Client has been closed.
+	ErrClosed = decide.ErrClosed
+	// ErrUnavailable means that no node confirmed a refund, a spend, a reset or a
+	// refresh. It may still have been carried out. A check never returns it.
+	ErrUnavailable = decide.ErrUnavailable
+	// ErrForbidden means that a reset needs the admin token in [Config.Token].
+	ErrForbidden = decide.ErrForbidden
+)

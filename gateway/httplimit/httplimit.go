@@ -1,0 +1,117 @@
+// Package httplimit is net/http middleware that applies Penstock's rules.
+//
+// It describes each request to the rules by its method, host, path and ip, and
+// by whatever [Config.Identify] adds. It charges all matching rules or none, and
+// sets the rate-limit headers. A refused request gets 429, or 503 in an outage
+// under a rule that fails closed, and never reaches the handler.
+//
+// The handler gets the server's own ResponseWriter, so streaming and WebSockets
+// work as they do without the middleware.
+package httplimit
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/penstock-rl/penstock/gateway"
+	"github.com/penstock-rl/penstock/gateway/internal/headers"
+	"github.com/penstock-rl/penstock/gateway/internal/identity"
+)
+
+// Config describes the middleware. With the zero value, clients are known by
+// their IP address alone.
+type Config struct {
+	// Identify returns the attributes of the request's authenticated identity,
+	// such as api_key, user and plan. Never copy them from a header unchecked: a
+	// client that chooses its key has no limit. Values that are not empty replace
+	// those from the request. The map is not changed or kept.
+	Identify func(*http.Request) gateway.Attributes
+	// TrustedProxies are the networks whose X-Forwarded-For is believed. Without
+	// them, ip is the peer's address.
+	TrustedProxies []netip.Prefix
+	// OnRefuse writes the whole reply to a refused request, status included, in
+	// place of the problem document. The headers are already set.
+	OnRefuse func(http.ResponseWriter, *http.Request, gateway.Decision)
+}
+
+// New returns the middleware. Put it after authentication.
+func New(limiter *gateway.Client, cfg Config) func(http.Handler) http.Handler {
+	cfg.TrustedProxies = slices.Clone(cfg.TrustedProxies)
+	if cfg.OnRefuse == nil {
+		cfg.OnRefuse = func(w http.ResponseWriter, _ *http.Request, d gateway.Decision) { headers.Refuse(w, d) }
+	}
+	return func(next http.Handler) http.Handler {
+		m := &middleware{limiter: limiter, cfg: cfg, next: next}
+		m.attributes.New = func() any { return gateway.Attributes{} }
+		return m
+	}
+}
+
+type middleware struct {
+	limiter    *gateway.Client
+	cfg        Config
+	next       http.Handler
+	attributes sync.Pool
+}
+
+func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	receipt, err := m.admit(r)
+	if err != nil {
+		// The request was cancelled, or the program is shutting down.
+		w.Header().Set("Retry-After", "1")
+		headers.Problem(w, http.StatusServiceUnavailable, "The rate limit could not be checked: "+err.Error()+".")
+		return
+	}
+	headers.Set(w.Header(), receipt.Decision)
+	r = r.WithContext(context.WithValue(r.Context(), receiptKey{}, receipt))
+	if !receipt.Allowed {
+		m.cfg.OnRefuse(w, r, receipt.Decision)
+		return
+	}
+	m.next.ServeHTTP(w, r)
+}
+
+func (m *middleware) admit(r *http.Request) (*gateway.Receipt, error) {
+	attributes := m.attributes.Get().(gateway.Attributes)
+	identity.Proxies(m.cfg.TrustedProxies).Describe(r, attributes)
+	if m.cfg.Identify != nil {
+		for name, value := range m.cfg.Identify(r) {
+			if value != "" {
+				attributes[name] = value
+			}
+		}
+	}
+	receipt, err := m.limiter.Admit(r.Context(), attributes)
+	clear(attributes)
+	m.attributes.Put(attributes)
+	return receipt, err
+}
+
+type receiptKey struct{}
+
+// ErrNoDecision means that a request did not pass through the middleware.
+var ErrNoDecision = errors.New("the request did not pass through httplimit")
+
+// FromContext returns the decision on the request that ctx belongs to. ok is
+// false if it did not pass through the middleware.
+func FromContext(ctx context.Context) (d gateway.Decision, ok bool) {
+	if receipt, ok := ctx.Value(receiptKey{}).(*gateway.Receipt); ok {
+		return receipt.Decision, true
+	}
+	return d, false
+}
+
+// Settle sets what the request that ctx belongs to really costs under one rule:
+// 0 for a login that succeeded, say, or the size of a reply. It never credits a
+// bucket that was not charged. See [gateway.Receipt.Settle].
+func Settle(ctx context.Context, ruleID string, cost int64) error {
+	receipt, ok := ctx.Value(receiptKey{}).(*gateway.Receipt)
+	if !ok {
+		return ErrNoDecision
+	}
+	return receipt.Settle(ctx, ruleID, cost)
+}

@@ -1,0 +1,216 @@
+package decide
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/penstock-rl/penstock/bucket/op"
+	"github.com/penstock-rl/penstock/gateway/internal/fallback"
+	"github.com/penstock-rl/penstock/gateway/internal/tally"
+)
+
+// All charges every item or none. Shadow items never cause a refusal.
+//
+// Keys are taken in turn, smallest capacity first. Taken together, a client that
+// its own limit refuses would briefly hold tokens of a shared one, and others
+// would be refused wrongly.
+func (r *Run) All(ctx context.Context) error {
+	if len(r.Items) == 1 {
+		return r.Each(ctx)
+	}
+	if err := r.plan(); err != nil {
+		return err
+	}
+	refused, err := r.askAll(ctx)
+	if err = r.finish(err); err != nil {
+		return err
+	}
+	for i := range r.Items {
+		switch it := &r.Items[i]; {
+		case it.mergedInto != nil:
+			it.Result, it.Source = it.mergedInto.Result, it.mergedInto.Source
+		case !refused || it.Refused():
+			r.count(it)
+		}
+	}
+	return nil
+}
+
+// plan puts the undecided items in r.order, each bucket once, in the order in
+// which to take them. Shadow items come last.
+func (r *Run) plan() error {
+	r.order = r.order[:0]
+	for i := range r.Items {
+		if it := &r.Items[i]; !it.Decided() {
+			r.order = append(r.order, it)
+		}
+	}
+	slices.SortFunc(r.order, compareBuckets)
+	if err := r.merge(); err != nil {
+		return err
+	}
+	for rest := r.order; len(rest) > 0; {
+		group := rest[:groupLen(rest)]
+		rank := int64(math.MaxInt64)
+		for _, it := range group {
+			if !it.rule.shadow {
+				rank = min(rank, it.Op.Limit.Capacity)
+				r.timeout = max(r.timeout, it.rule.timeout)
+			}
+		}
+		for _, it := range group {
+			it.rank = rank
+		}
+		rest = rest[len(group):]
+	}
+	if r.timeout == 0 {
+		r.timeout = r.engine.cfg.Timeout
+	}
+	slices.SortStableFunc(r.order, func(a, b *Item) int { return cmp.Compare(a.rank, b.rank) })
+	return nil
+}
+
+// compareBuckets brings together the items of one key, and within those the
+// items that can be merged.
+func compareBuckets(a, b *Item) int {
+	if a.rule.shadow != b.rule.shadow {
+		if a.rule.shadow {
+			return 1
+		}
+		return -1
+	}
+	return cmp.Or(strings.Compare(a.Op.Key, b.Op.Key), strings.Compare(a.Op.Rule, b.Op.Rule),
+		cmp.Compare(a.id, b.id), cmp.Compare(a.Op.Verb, b.Op.Verb))
+}
+
+// merge folds neighbours that do the same to the same bucket into one item.
+func (r *Run) merge() error {
+	merged := r.order[:0]
+	for _, it := range r.order {
+		if len(merged) == 0 || compareBuckets(merged[len(merged)-1], it) != 0 || merged[len(merged)-1].Op.Limit != it.Op.Limit {
+			merged = append(merged, it)
+			continue
+		}
+		first := merged[len(merged)-1]
+		it.mergedInto = first
+		if r.Largest {
+			first.Op.Cost = max(first.Op.Cost, it.Op.Cost)
+		} else {
+			first.Op.Cost += it.Op.Cost
+		}
+		if err := r.checkFit(first); err != nil {
+			return err
+		}
+	}
+	r.order = slices.DeleteFunc(merged, (*Item).Decided)
+	return nil
+}
+
+func groupLen(items []*Item) int {
+	n := 1
+	for n < len(items) && sameGroup(items[0], items[n]) {
+		n++
+	}
+	return n
+}
+
+func (it *Item) blocks() bool { return it.Refused() && !it.rule.shadow }
+
+func (r *Run) askAll(ctx context.Context) (refused bool, err error) {
+	for i := range r.Items {
+		refused = refused || r.Items[i].blocks()
+	}
+	for _, it := range r.order {
+		if refused {
+			// Only a longer wait in the deny cache is still of interest.
+			r.waits, it.lease = maxWaits, 0
+		}
+		if err = r.await(ctx, it, r.lookAside(it)); err != nil {
+			break
+		}
+		refused = refused || it.blocks()
+	}
+	r.order = slices.DeleteFunc(r.order, (*Item).Decided)
+	pending := r.order
+	if refused && !r.Thorough {
+		pending = nil
+	}
+	for len(pending) > 0 && !refused && err == nil {
+		n := groupLen(pending)
+		if n == len(pending) || pending[n].rule.shadow || r.timeLeft() <= 0 {
+			// Shadow items ride along with the last key. With no time left to take
+			// turns, so does everything else.
+			n = len(pending)
+		} else {
+			r.startClock()
+		}
+		err = r.ask(ctx, pending[:n], true)
+		refused = slices.ContainsFunc(pending[:n], (*Item).blocks)
+		pending = pending[n:]
+	}
+	if err != nil {
+		pending = nil
+	}
+	if refused || err != nil {
+		r.unwind(context.WithoutCancel(ctx), pending)
+	}
+	return refused, err
+}
+
+// unwind gives back what has been taken. In the same round trip it looks at the
+// buckets not yet asked, since one of them may have the longer wait.
+func (r *Run) unwind(ctx context.Context, unasked []*Item) {
+	r.ops = r.ops[:0]
+	for _, it := range unasked {
+		peek := it.Op
+		peek.Verb = op.Peek
+		r.ops = append(r.ops, peek)
+	}
+	var refunded []*Item
+	for i := range r.Items {
+		if it := &r.Items[i]; it.Charged && !r.refundHere(it) {
+			refunded = append(refunded, it)
+			r.ops = append(r.ops, refundOf(it))
+		}
+	}
+	if len(r.ops) == 0 || r.send(ctx) != nil {
+		return
+	}
+	for i, it := range unasked {
+		if r.results[i].Status.Decided() {
+			r.land(it) // a peek fetches no lease
+			r.record(it, &r.results[i])
+			it.Charged = false
+		}
+	}
+	for i, it := range refunded {
+		r.engine.denied.Forget(it.id, false)
+		if result := r.results[len(unasked)+i]; result.Status == op.Allowed {
+			it.Result = result
+		}
+	}
+}
+
+// refundHere uncharges an item, and reports whether that needed no node.
+func (r *Run) refundHere(it *Item) bool {
+	e := r.engine
+	it.Charged = false
+	switch {
+	case it.Source == tally.Fallback:
+		it.Result = fallback.Apply(e.cfg.Shares, refundOf(it), e.share(it.rule))
+	case it.Source == tally.Lease && e.leases.PutBack(it.id, it.Op.Cost):
+		it.Result.Remaining += it.Op.Cost
+	default:
+		return false
+	}
+	return true
+}
+
+func refundOf(it *Item) op.Op {
+	refund := it.Op
+	refund.Verb, refund.Cost = op.Adjust, -it.Op.Cost
+	return refund
+}

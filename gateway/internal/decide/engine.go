@@ -1,0 +1,191 @@
+// Package decide turns checks into operations, and their results into decisions.
+//
+// A check passes through the lease and the deny cache, then the backend, and the
+// fallback share if that gives no answer. An Engine is safe for concurrent use;
+// a Run, which holds the state of one call, is not.
+package decide
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/penstock-rl/penstock/bucket/op"
+	"github.com/penstock-rl/penstock/bucket/rule/ruleset"
+	"github.com/penstock-rl/penstock/gateway/internal/deny"
+	"github.com/penstock-rl/penstock/gateway/internal/lease"
+	"github.com/penstock-rl/penstock/gateway/internal/local"
+	"github.com/penstock-rl/penstock/gateway/internal/tally"
+)
+
+// Package gateway publishes and describes these.
+var (
+	ErrUnknownRule         = errors.New("unknown rule")
+	ErrInvalidKey          = errors.New("invalid client key")
+	ErrInvalidCost         = errors.New("invalid cost")
+	ErrInvalidLimit        = errors.New("invalid limit")
+	ErrCostExceedsCapacity = errors.New("cost exceeds capacity")
+	ErrUnavailable         = errors.New("no node answered")
+	ErrForbidden           = errors.New("the admin token is needed")
+	ErrClosed              = errors.New("the rate limiter's client is closed")
+)
+
+const (
+	returnLeasesEvery = 250 * time.Millisecond
+	// returnTimeout is generous, since no check waits for a lease's return.
+	returnTimeout = 500 * time.Millisecond
+)
+
+// Backend holds the buckets: the cluster, or a table in this process. Its only
+// error is the context's.
+type Backend interface {
+	Do(ctx context.Context, call op.Call, ops []op.Op, results []op.Result) error
+}
+
+// Config is what an Engine is made of.
+type Config struct {
+	Backend Backend
+	// Shares holds the fallback buckets. It is nil for a backend in this process,
+	// which needs no deny cache or leases either.
+	Shares *local.Table
+	Tally  *tally.Tally
+	// Timeout holds for rules without their own.
+	Timeout            time.Duration
+	RefuseWithoutRules bool
+	// OnUnknownRule is a hint that the rules may be stale. It must not block.
+	OnUnknownRule func()
+}
+
+// Engine holds what the checks of one client share.
+type Engine struct {
+	cfg      Config
+	seed     maphash.Seed
+	rules    atomic.Pointer[rules]
+	gateways atomic.Int64
+	denied   *deny.Cache
+	leases   *lease.Store
+	runs     sync.Pool
+
+	closed   atomic.Bool
+	stop     chan struct{}
+	returner sync.WaitGroup
+}
+
+// rules is an immutable rule set with what the engine adds to each rule.
+type rules struct {
+	set            *ruleset.Set // nil until rules are loaded
+	version        uint64
+	byIndex        []ruleState
+	adHoc, missing ruleState
+}
+
+type ruleState struct {
+	hash           uint64
+	counts         *tally.Rule
+	timeout        time.Duration
+	share          float64
+	closed, shadow bool
+}
+
+// New returns an engine without rules.
+func New(cfg Config) *Engine {
+	e := &Engine{cfg: cfg, seed: maphash.MakeSeed(), denied: deny.New(), leases: lease.New(), stop: make(chan struct{})}
+	e.runs.New = func() any { return &Run{engine: e} }
+	e.SetGateways(1)
+	e.SetRules(nil, 0)
+	if e.remote() {
+		e.returner.Go(e.returnLeases)
+	}
+	return e
+}
+
+func (e *Engine) remote() bool { return e.cfg.Shares != nil }
+
+// SetRules puts rules in force. Calls must not overlap.
+func (e *Engine) SetRules(set *ruleset.Set, version uint64) {
+	ids := []string{tally.AdHoc, tally.NoRules}
+	if set != nil {
+		for _, r := range set.Rules() {
+			ids = append(ids, r.ID)
+		}
+	}
+	counts := e.cfg.Tally.Track(ids)
+	next := &rules{
+		set:     set,
+		version: version,
+		byIndex: make([]ruleState, len(ids)-2),
+		adHoc:   ruleState{counts: counts[0], timeout: e.cfg.Timeout},
+		missing: ruleState{counts: counts[1], timeout: e.cfg.Timeout},
+	}
+	for i, id := range ids[2:] {
+		c := set.Lookup(id)
+		state := ruleState{
+			hash: maphash.String(e.seed, id), counts: counts[i+2],
+			timeout: c.Timeout, share: c.FallbackShare, closed: c.Closed, shadow: c.Shadow,
+		}
+		if state.timeout == 0 {
+			state.timeout = e.cfg.Timeout
+		}
+		next.byIndex[c.Index] = state
+	}
+	e.rules.Store(next)
+}
+
+// Rules returns the rules in force and their version, or nil and 0.
+func (e *Engine) Rules() (*ruleset.Set, uint64) {
+	r := e.rules.Load()
+	return r.set, r.version
+}
+
+// SetGateways sets how many gateways share a limit in an outage.
+func (e *Engine) SetGateways(n int) { e.gateways.Store(int64(max(1, n))) }
+
+// Gateways returns what SetGateways set.
+func (e *Engine) Gateways() int { return int(e.gateways.Load()) }
+
+// Dropped counts what the deny cache and the leases had no room for.
+func (e *Engine) Dropped() (refusals, leases uint64) { return e.denied.Dropped(), e.leases.Dropped() }
+
+// bucketID is a nonzero name for a bucket within this process.
+func (e *Engine) bucketID(ruleHash uint64, key string) uint64 {
+	// The multiplication keeps (a, b) apart from (b, a).
+	return max(1, maphash.String(e.seed, key)+ruleHash*0x9e3779b97f4a7c15)
+}
+
+func (e *Engine) share(r *ruleState) float64 {
+	if r.share > 0 {
+		return r.share
+	}
+	return 1 / float64(e.gateways.Load())
+}
+
+func (e *Engine) returnLeases() {
+	ticker := time.NewTicker(returnLeasesEvery)
+	defer ticker.Stop()
+	for closing := false; !closing; {
+		select {
+		case <-e.stop:
+			closing = true
+		case <-ticker.C:
+		}
+		if refunds := e.leases.Expire(closing); len(refunds) > 0 {
+			// The limits may be old, so the call names no version of the rules. A
+			// refund that is lost only leaves the bucket to refill by itself.
+			_ = e.cfg.Backend.Do(context.Background(), op.Call{Timeout: returnTimeout}, refunds, make([]op.Result, len(refunds)))
+		}
+	}
+}
+
+// Closed is closed once Close has been called.
+func (e *Engine) Closed() <-chan struct{} { return e.stop }
+
+// Close refuses new runs and returns unused leases. It must be called once,
+// before the backend is closed.
+func (e *Engine) Close() {
+	e.closed.Store(true)
+	close(e.stop)
+	e.returner.Wait()
+}

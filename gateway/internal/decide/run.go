@@ -1,0 +1,255 @@
+package decide
+
+import (
+	"context"
+	"fmt"
+	"hash/maphash"
+	"time"
+
+	"github.com/penstock-rl/penstock/bucket"
+	"github.com/penstock-rl/penstock/bucket/op"
+	"github.com/penstock-rl/penstock/bucket/rule/ruleset"
+	"github.com/penstock-rl/penstock/gateway/internal/tally"
+)
+
+const (
+	// neverWait is the wait given with a refusal that time will not lift.
+	neverWait = time.Minute
+	// outageWait is the wait given with a refusal for want of a node.
+	outageWait = time.Second
+	// maxPooledItems keeps one huge call from pinning its memory.
+	maxPooledItems = 2 * MaxEach
+)
+
+// Item is one charge and what became of it.
+type Item struct {
+	// Op is the charge, as a Take or a Peek.
+	Op op.Op
+	// Result is Allowed or Refused once the item is decided. In an all-or-nothing
+	// run it is the rule's own verdict, and an item may be left undecided.
+	Result op.Result
+	Source tally.Source
+	// Charged says that the cost was spent, and not given back.
+	Charged bool
+
+	asksForAll, fetchesLease, unanswered bool
+
+	rule  *ruleState
+	id    uint64
+	lease int64
+	// rank is the smallest capacity among the items with this key.
+	rank int64
+	// mergedInto is the item that stands for this one, if it names the same bucket.
+	mergedInto *Item
+}
+
+// Decided reports whether the item has a verdict.
+func (it *Item) Decided() bool { return it.Result.Status != op.NoAnswer }
+
+// Refused reports whether the item's rule refuses it, shadow or not.
+func (it *Item) Refused() bool { return it.Result.Status == op.Refused }
+
+// Shadow reports whether the item's rule only counts.
+func (it *Item) Shadow() bool { return it.rule.shadow }
+
+func (it *Item) allow(source tally.Source) {
+	it.Result, it.Source = op.Result{Status: op.Allowed}, source
+}
+
+func (it *Item) refuse(source tally.Source, wait time.Duration) {
+	it.Result, it.Source = op.Result{Status: op.Refused, RetryAfter: wait}, source
+}
+
+// Run is one call: add items, decide them with All or Each, read them, and End.
+type Run struct {
+	Items []Item
+	Options
+
+	engine *Engine
+	rules  *rules
+
+	timeout time.Duration
+	// started is zero until the run may need a second round trip.
+	started time.Time
+	// flights is how many this run has open, and waits how often it has waited.
+	flights, waits int
+
+	// Scratch, kept between runs.
+	hits    []ruleset.Hit
+	order   []*Item
+	ops     []op.Op
+	results []op.Result
+}
+
+// Options are the ways in which runs differ. Set them before adding items.
+type Options struct {
+	// Lenient makes a cost that can never fit a refusal, and not an error.
+	Lenient bool
+	// Largest charges a bucket that is named twice its largest cost, not the sum.
+	Largest bool
+	// Thorough looks at every bucket, even if the gateway itself can refuse.
+	Thorough bool
+	// Patient leaves refusals uncounted, because the caller will ask again.
+	Patient bool
+}
+
+// Begin starts a run on the rules now in force.
+func (e *Engine) Begin(ctx context.Context) (*Run, error) {
+	if e.closed.Load() {
+		return nil, ErrClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	r := e.runs.Get().(*Run)
+	r.rules = e.rules.Load()
+	return r, nil
+}
+
+// End gives the run up. Its items must not be used afterwards.
+func (r *Run) End() {
+	if cap(r.Items) > maxPooledItems {
+		return
+	}
+	r.Items, r.Options, r.rules = r.Items[:0], Options{}, nil
+	r.timeout, r.started, r.waits = 0, time.Time{}, 0
+	r.engine.runs.Put(r)
+}
+
+// Add appends a charge under a stored rule, or under limit if that is not nil.
+// After an error nothing has been added.
+func (r *Run) Add(key, ruleID string, cost int64, peek bool, limit *bucket.Limit) error {
+	if cost < 1 {
+		return fmt.Errorf("%w: %d is below 1", ErrInvalidCost, cost)
+	}
+	it, err := r.resolve(key, ruleID, limit)
+	if err != nil {
+		return err
+	}
+	it.Op.Cost = cost
+	if peek {
+		it.Op.Verb = op.Peek
+	}
+	if err = r.checkFit(it); err != nil {
+		r.Items = r.Items[:len(r.Items)-1]
+	}
+	return err
+}
+
+// AddRequest appends a charge for every rule that applies to a request.
+func (r *Run) AddRequest(attributes map[string]string) {
+	r.Lenient = true
+	if r.rules.set == nil {
+		r.addWithoutRules("", "")
+		return
+	}
+	r.hits = r.rules.set.Match(attributes, r.hits[:0])
+	for _, hit := range r.hits {
+		it := r.addStored(hit.Rule, hit.Key)
+		it.Op.Cost = hit.Rule.Cost
+		if hit.Missing {
+			it.refuse(tally.None, neverWait)
+		}
+		_ = r.checkFit(it) // a lenient run has no error here
+	}
+}
+
+// resolve appends an item for a bucket, without a cost.
+func (r *Run) resolve(key, ruleID string, limit *bucket.Limit) (*Item, error) {
+	switch {
+	case len(key) == 0 || len(key) > op.MaxKeyLen:
+		return nil, fmt.Errorf("%w: it has %d bytes, and must have 1 to %d", ErrInvalidKey, len(key), op.MaxKeyLen)
+	case limit != nil:
+		return r.addAdHoc(key, ruleID, *limit)
+	case r.rules.set == nil:
+		return r.addWithoutRules(key, ruleID), nil
+	}
+	rule := r.rules.set.Lookup(ruleID)
+	if rule == nil {
+		r.engine.cfg.OnUnknownRule()
+		return nil, UnknownRule(ruleID)
+	}
+	return r.addStored(rule, key), nil
+}
+
+// UnknownRule returns the error for a rule id that is not in force.
+func UnknownRule(id string) error { return fmt.Errorf("%w %.80q", ErrUnknownRule, id) }
+
+func (r *Run) add(rule *ruleState, ruleID, key string) *Item {
+	r.Items = append(r.Items, Item{})
+	it := &r.Items[len(r.Items)-1]
+	it.rule, it.Op.Rule, it.Op.Key = rule, ruleID, key
+	return it
+}
+
+func (r *Run) addStored(rule *ruleset.Compiled, key string) *Item {
+	it := r.add(&r.rules.byIndex[rule.Index], rule.ID, key)
+	terms := rule.For(key)
+	if terms.Unlimited {
+		it.allow(tally.None)
+		return it
+	}
+	it.Op.Limit, it.Op.Regional = terms.Limit, rule.Regional
+	it.id = r.engine.bucketID(it.rule.hash, key)
+	if terms.Lease <= terms.Limit.Capacity && !rule.Shadow && r.engine.remote() {
+		it.lease = terms.Lease
+	}
+	return it
+}
+
+func (r *Run) addAdHoc(key, namespace string, limit bucket.Limit) (*Item, error) {
+	if len(namespace) == 0 || len(namespace) > op.MaxRuleLen {
+		return nil, fmt.Errorf("%w: its namespace has %d bytes, and must have 1 to %d", ErrInvalidLimit, len(namespace), op.MaxRuleLen)
+	}
+	if err := limit.Validate(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalidLimit, err)
+	}
+	it := r.add(&r.rules.adHoc, namespace, key)
+	it.Op.Limit, it.Op.AdHoc, it.Op.Regional = limit, true, true
+	it.id = r.engine.bucketID(^maphash.String(r.engine.seed, namespace), key)
+	return it, nil
+}
+
+func (r *Run) addWithoutRules(key, ruleID string) *Item {
+	it := r.add(&r.rules.missing, ruleID, key)
+	if r.engine.cfg.RefuseWithoutRules {
+		it.refuse(tally.Unavailable, outageWait)
+	} else {
+		it.allow(tally.Unavailable)
+	}
+	return it
+}
+
+// checkFit deals with a cost that no amount of waiting would let through.
+func (r *Run) checkFit(it *Item) error {
+	cost, capacity := it.Op.Cost, it.Op.Limit.Capacity
+	switch {
+	case it.Decided() || cost <= capacity || capacity == 0 && cost <= bucket.MaxCapacity:
+		return nil
+	case r.Lenient || it.rule.shadow:
+		it.refuse(tally.None, neverWait)
+		return nil
+	}
+	return fmt.Errorf("%w: %d can never fit in the %d of %q", ErrCostExceedsCapacity, cost, capacity, it.Op.Rule)
+}
+
+// count adds a decided take to the tally.
+func (r *Run) count(it *Item) {
+	switch {
+	case it.Op.Verb != op.Take || !it.Decided():
+		return
+	case !it.Refused():
+		it.rule.counts.Add(it.Source, tally.Allowed)
+		return
+	case it.rule.shadow:
+		it.rule.counts.Add(it.Source, tally.WouldRefuse)
+	case r.Patient:
+		return
+	default:
+		it.rule.counts.Add(it.Source, tally.Refused)
+	}
+	// An outage is not the client's doing.
+	if it.Source != tally.Unavailable && it.Op.Key != "" {
+		r.engine.cfg.Tally.Top.Refused(it.id, it.rule.counts, it.Op.Key)
+	}
+}

@@ -1,0 +1,159 @@
+// Package headers says how a decision looks over HTTP, for the middleware and
+// the doors alike.
+//
+// RateLimit and RateLimit-Policy follow draft-ietf-httpapi-ratelimit-headers-10.
+package headers
+
+import (
+	"encoding/json"
+	"math"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/penstock-rl/penstock/gateway"
+)
+
+// Status returns 200, 429, or 503 for a refusal that comes from an outage.
+func Status(d gateway.Decision) int {
+	switch {
+	case d.Allowed:
+		return http.StatusOK
+	case d.Source == gateway.SourceUnavailable:
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusTooManyRequests
+}
+
+// Seconds returns a wait in whole seconds, rounded up.
+func Seconds(d time.Duration) int64 {
+	s := int64(d / time.Second)
+	if d%time.Second > 0 {
+		s++
+	}
+	return s
+}
+
+// RetryAfter returns the value of Retry-After for a refusal: at least 1.
+func RetryAfter(d gateway.Decision) int64 { return max(1, Seconds(d.RetryAfter)) }
+
+// Set writes Retry-After for a refusal, and the rate-limit fields where an
+// enforced bucket stands behind the decision.
+func Set(h http.Header, d gateway.Decision) {
+	if !d.Allowed {
+		h["Retry-After"] = []string{strconv.FormatInt(RetryAfter(d), 10)}
+	}
+	if d.Shadow || d.Source == gateway.SourceUnavailable || d.Allowed && d.Source == gateway.SourceNone {
+		return
+	}
+	// All five values share one string and one slice, as this runs for every request.
+	names := [...]string{"X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset", "Ratelimit-Policy", "Ratelimit"}
+	var ends [len(names)]int
+	b := make([]byte, 0, 256)
+	for i, n := range [...]int64{d.Limit, d.Remaining, Seconds(d.ResetAfter)} {
+		b = strconv.AppendInt(b, n, 10)
+		ends[i] = len(b)
+	}
+	b = appendPolicy(appendName(b, d.RuleID), &d)
+	ends[3] = len(b)
+	b = appendState(appendName(b, d.RuleID), &d)
+	ends[4] = len(b)
+
+	text, values, start := string(b), make([]string, len(names)), 0
+	for i, name := range names {
+		values[i], start = text[start:ends[i]], ends[i]
+		h[name] = values[i : i+1 : i+1]
+	}
+}
+
+// appendName writes a structured-field string. Rule ids need no escaping, but
+// ad-hoc namespaces may hold anything.
+func appendName(b []byte, name string) []byte {
+	b = append(b, '"')
+	for i := range len(name) {
+		c := name[i]
+		if c < ' ' || c > '~' || c == '"' || c == '\\' {
+			c = '_'
+		}
+		b = append(b, c)
+	}
+	return append(b, '"')
+}
+
+// appendPolicy writes the refill rate as a quota and a window of whole seconds,
+// and the capacity where it differs from that quota.
+func appendPolicy(b []byte, d *gateway.Decision) []byte {
+	if d.Limit == 0 || d.Rate.Tokens <= 0 {
+		return append(b, ";q=0"...)
+	}
+	const maxInteger = 999_999_999_999_999 // of a structured field
+	quota, window := d.Rate.Tokens, Seconds(d.Rate.Per)
+	if d.Rate.Per%time.Second != 0 || quota > maxInteger {
+		perSecond := d.Rate.PerSecond()
+		window = int64(math.Ceil(1 / perSecond))
+		quota = max(1, int64(perSecond*float64(window)))
+	}
+	b = strconv.AppendInt(append(b, ";q="...), quota, 10)
+	b = strconv.AppendInt(append(b, ";w="...), window, 10)
+	if d.Limit != quota {
+		b = strconv.AppendInt(append(b, ";penstock-burst="...), d.Limit, 10)
+	}
+	return b
+}
+
+// appendState writes what is left, and the seconds until there is more.
+func appendState(b []byte, d *gateway.Decision) []byte {
+	var next int64
+	if !d.Allowed {
+		next = RetryAfter(*d)
+	} else if d.ResetAfter > 0 && d.Rate.Tokens > 0 {
+		// The bucket is full after ResetAfter, and the tokens after the next one
+		// each take a whole interval of that.
+		later := float64(d.Limit-d.Remaining-1) * float64(d.Rate.Per) / float64(d.Rate.Tokens)
+		next = max(1, Seconds(d.ResetAfter-time.Duration(min(later, float64(d.ResetAfter/2)*2))))
+	}
+	b = strconv.AppendInt(append(b, ";r="...), d.Remaining, 10)
+	return strconv.AppendInt(append(b, ";t="...), next, 10)
+}
+
+type problem struct {
+	Type     string   `json:"type,omitempty"`
+	Title    string   `json:"title"`
+	Status   int      `json:"status"`
+	Detail   string   `json:"detail"`
+	Policies []string `json:"violated-policies,omitempty"`
+}
+
+// Refuse answers a refused request with its status and a problem document. The
+// caller has called Set.
+func Refuse(w http.ResponseWriter, d gateway.Decision) {
+	const types = "https://iana.org/assignments/http-problem-types#"
+	p := problem{Type: types + "quota-exceeded", Status: Status(d), Detail: "The rate limit is used up."}
+	if p.Status == http.StatusServiceUnavailable {
+		p.Type, p.Detail = types+"temporary-reduced-capacity", "The rate limit cannot be checked just now."
+	} else if d.Source == gateway.SourceNone {
+		p.Detail = "The request lacks the identity that its rate limit needs, or costs more than the limit."
+	}
+	if d.Source != gateway.SourceNone {
+		p.Detail += " Try again in " + strconv.FormatInt(RetryAfter(d), 10) + " s."
+	}
+	if d.RuleID != "" {
+		p.Policies = []string{d.RuleID}
+	}
+	p.write(w)
+}
+
+// Problem answers with an error as application/problem+json.
+func Problem(w http.ResponseWriter, status int, detail string) {
+	problem{Status: status, Detail: detail}.write(w)
+}
+
+func (p problem) write(w http.ResponseWriter) {
+	p.Title = http.StatusText(p.Status)
+	h := w.Header()
+	h.Set("Content-Type", "application/problem+json")
+	h.Set("Cache-Control", "no-store")
+	h.Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(p.Status)
+	_ = json.NewEncoder(w).Encode(p) // it fails only if the client has gone
+}

@@ -1,0 +1,88 @@
+// Package identity finds out who sent an HTTP request, for the middleware and
+// the doors alike. It believes a header only if a trusted proxy sent it.
+package identity
+
+import (
+	"net/http"
+	"net/netip"
+	"strings"
+)
+
+// maxHops bounds the walk through X-Forwarded-For.
+const maxHops = 64
+
+// Proxies are the networks whose forwarding headers are believed.
+type Proxies []netip.Prefix
+
+// Trusts reports whether the request's peer is a trusted proxy.
+func (p Proxies) Trusts(r *http.Request) bool {
+	peer, _ := parse(r.RemoteAddr)
+	return p.contains(peer)
+}
+
+func (p Proxies) contains(addr netip.Addr) bool {
+	for _, prefix := range p {
+		if prefix.Contains(addr) || addr.Is4() && prefix.Addr().Is4In6() && prefix.Contains(netip.AddrFrom16(addr.As16())) {
+			return true
+		}
+	}
+	return false
+}
+
+// ClientIP returns the peer's address or, if the peer is a trusted proxy, the
+// last address in X-Forwarded-For that is not one. Entries further left are the
+// client's own words. At an entry that is no address it stops, and returns the
+// proxy that wrote it. It returns "" for a peer without an IP address.
+func (p Proxies) ClientIP(r *http.Request) string {
+	addr, text := parse(r.RemoteAddr)
+	if len(p) == 0 {
+		return text
+	}
+	lines, line := r.Header["X-Forwarded-For"], ""
+	for hops := 0; hops < maxHops && p.contains(addr); hops++ {
+		if line == "" {
+			if len(lines) == 0 {
+				break
+			}
+			lines, line = lines[:len(lines)-1], lines[len(lines)-1]
+		}
+		comma := strings.LastIndexByte(line, ',')
+		entry := strings.TrimSpace(line[comma+1:])
+		if line = line[:max(comma, 0)]; entry == "" {
+			continue
+		}
+		next, nextText := parse(entry)
+		if !next.IsValid() {
+			break
+		}
+		addr, text = next, nextText
+	}
+	return text
+}
+
+// parse reads an address with or without a port. It also returns the address as
+// text, which is a part of s where it can be, to spare an allocation.
+func parse(s string) (netip.Addr, string) {
+	if rest, ok := strings.CutPrefix(s, "["); ok {
+		s, _, _ = strings.Cut(rest, "]")
+	} else if strings.Count(s, ":") == 1 {
+		s, _, _ = strings.Cut(s, ":")
+	}
+	addr, err := netip.ParseAddr(s)
+	if err != nil {
+		return netip.Addr{}, ""
+	}
+	if plain := addr.Unmap().WithZone(""); plain != addr {
+		return plain, plain.String()
+	}
+	return addr, s
+}
+
+// Describe sets the attributes that come from the request itself: method, host,
+// path and ip. The path is as the client spelled it; the rules normalise it.
+func (p Proxies) Describe(r *http.Request, attributes map[string]string) {
+	attributes["method"] = r.Method
+	attributes["host"] = r.Host
+	attributes["path"] = r.URL.EscapedPath()
+	attributes["ip"] = p.ClientIP(r)
+}

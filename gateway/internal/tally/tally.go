@@ -1,0 +1,148 @@
+// Package tally counts a gateway's decisions, for its own metrics and for the
+// reports that it sends to the nodes.
+//
+// Memory follows the number of rules, never of clients. Everything here is safe
+// for concurrent use.
+package tally
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/penstock-rl/penstock/rpc"
+)
+
+// These stand in for a rule id, and no rule can have them.
+const (
+	// AdHoc counts every ad-hoc limit, since callers choose the namespaces.
+	AdHoc = "(ad-hoc)"
+	// NoRules counts the decisions made before any rules were loaded.
+	NoRules = "(no-rules)"
+)
+
+// Source is where a decision came from. The values are those of gateway.Source.
+type Source uint8
+
+// The sources.
+const (
+	None Source = iota
+	Node
+	Cache
+	Lease
+	Fallback
+	Unavailable
+	sources
+)
+
+// Outcome is what a rule said.
+type Outcome uint8
+
+// The outcomes. WouldRefuse is a shadow rule's refusal.
+const (
+	Allowed Outcome = iota
+	Refused
+	WouldRefuse
+	outcomes
+)
+
+// Rule holds the counters of one rule.
+type Rule struct {
+	id     string
+	counts [sources][outcomes]atomic.Uint64
+	// reported is guarded by Tally.mu.
+	reported totals
+}
+
+type totals struct{ allowed, refused, unanswered uint64 }
+
+// Add counts one decision.
+func (r *Rule) Add(s Source, o Outcome) { r.counts[s][o].Add(1) }
+
+func (r *Rule) totals() (t totals) {
+	for s := range sources {
+		allowed := r.counts[s][Allowed].Load()
+		refused := r.counts[s][Refused].Load() + r.counts[s][WouldRefuse].Load()
+		t.allowed += allowed
+		t.refused += refused
+		if s == Fallback || s == Unavailable {
+			t.unanswered += allowed + refused
+		}
+	}
+	return t
+}
+
+// Tally holds the counters of all rules. The zero value is ready.
+type Tally struct {
+	// Top finds the clients that are refused most.
+	Top Top
+
+	mu    sync.Mutex
+	rules map[string]*Rule
+}
+
+// Track returns the counters for each id, and forgets those of all other rules.
+func (t *Tally) Track(ids []string) []*Rule {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	list, kept := make([]*Rule, len(ids)), make(map[string]*Rule, len(ids))
+	for i, id := range ids {
+		if list[i] = t.rules[id]; list[i] == nil {
+			list[i] = &Rule{id: id}
+		}
+		kept[id] = list[i]
+	}
+	t.rules = kept
+	return list
+}
+
+// Count is what one rule has decided from one source.
+type Count struct {
+	Rule                          string
+	Source                        Source
+	Allowed, Refused, WouldRefuse uint64
+}
+
+// Counts returns the counts that are not all zero, sorted by rule and source.
+func (t *Tally) Counts() []Count {
+	t.mu.Lock()
+	rules := slices.Collect(maps.Values(t.rules))
+	t.mu.Unlock()
+	slices.SortFunc(rules, func(a, b *Rule) int { return strings.Compare(a.id, b.id) })
+	var counts []Count
+	for _, r := range rules {
+		for s := range sources {
+			n := &r.counts[s]
+			c := Count{r.id, s, n[Allowed].Load(), n[Refused].Load(), n[WouldRefuse].Load()}
+			if c.Allowed|c.Refused|c.WouldRefuse != 0 {
+				counts = append(counts, c)
+			}
+		}
+	}
+	return counts
+}
+
+// Report returns what has been decided since the last report.
+func (t *Tally) Report() *rpc.GatewayReport {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	clients := t.Top.drain()
+	report := &rpc.GatewayReport{}
+	for _, r := range t.rules {
+		now := r.totals()
+		if now == r.reported && clients[r] == nil {
+			continue
+		}
+		report.Unanswered += now.unanswered - r.reported.unanswered
+		report.Rules = append(report.Rules, &rpc.RuleReport{
+			RuleId:  r.id,
+			Allowed: now.allowed - r.reported.allowed,
+			Refused: now.refused - r.reported.refused,
+			Clients: clients[r],
+		})
+		r.reported = now
+	}
+	return report
+}

@@ -1,0 +1,120 @@
+package view
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/penstock-rl/penstock/bucket/rule"
+	"github.com/penstock-rl/penstock/bucket/rule/ruleset"
+	"github.com/penstock-rl/penstock/rpc"
+)
+
+// chunkTimeout bounds the wait for each message of the rules, so that a large
+// set may take its time and a node that freezes midway may not.
+const chunkTimeout = 3 * time.Second
+
+// fetch brings everything up to date from one node.
+func (p *Poller) fetch(ctx context.Context, addr string) error {
+	node, err := p.dial(addr)
+	if err != nil {
+		return err
+	}
+	view, err := p.getView(ctx, node)
+	if err != nil {
+		return err
+	}
+	if view.Table != nil {
+		if err := p.cfg.SetTable(view.Table); err != nil {
+			return fmt.Errorf("its table: %w", err)
+		}
+		p.tableVersion.Store(view.TableVersion)
+		p.tableNodes = p.tableNodes[:0]
+		for _, n := range view.Table.Nodes {
+			p.tableNodes = append(p.tableNodes, n.Address)
+		}
+	}
+	// A cluster that has just come back has counted nobody yet.
+	if n := int(view.Gateways); n > 0 && n != p.state.Gateways {
+		p.state.Gateways, p.unsaved = n, true
+		p.cfg.SetGateways(n)
+	}
+	if view.RulesVersion != p.rulesVersion.Load() {
+		if err := p.fetchRules(ctx, node); err != nil {
+			return fmt.Errorf("its rules: %w", err)
+		}
+	}
+	return nil
+}
+
+// report returns the report to send. It stays the same until a node has taken
+// it, while newer counts wait in the tally.
+func (p *Poller) report() *rpc.GatewayReport {
+	if p.unsent == nil {
+		p.unsent = p.cfg.Report()
+	}
+	p.unsent.RulesVersion = p.rulesVersion.Load()
+	return p.unsent
+}
+
+func (p *Poller) getView(ctx context.Context, node rpc.NodeClient) (*rpc.View, error) {
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	defer cancel()
+	view, err := node.GetView(ctx, &rpc.GetViewRequest{TableVersion: p.tableVersion.Load(), Report: p.report()})
+	if err == nil {
+		p.unsent = nil
+	}
+	return view, err
+}
+
+func (p *Poller) fetchRules(ctx context.Context, node rpc.NodeClient) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watchdog := time.AfterFunc(chunkTimeout, cancel)
+	defer watchdog.Stop()
+	stream, err := node.GetRules(ctx, &rpc.GetRulesRequest{})
+	if err != nil {
+		return err
+	}
+	var version uint64
+	var encoded []json.RawMessage
+	for {
+		chunk, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		watchdog.Reset(chunkTimeout)
+		version = chunk.Version
+		for _, r := range chunk.Rules {
+			encoded = append(encoded, r)
+		}
+	}
+	if version == 0 {
+		return errors.New("they have no version")
+	}
+	set, err := compile(encoded)
+	if err != nil {
+		return err
+	}
+	p.cfg.SetRules(set, version)
+	p.rulesVersion.Store(version)
+	if p.cfg.CacheFile != "" {
+		p.state.Rules, p.unsaved = append([]json.RawMessage{}, encoded...), true
+	}
+	return nil
+}
+
+func compile(encoded []json.RawMessage) (*ruleset.Set, error) {
+	rules := make([]rule.Rule, len(encoded))
+	for i, data := range encoded {
+		if err := json.Unmarshal(data, &rules[i]); err != nil {
+			return nil, fmt.Errorf("rule %d: %w", i+1, err)
+		}
+	}
+	return ruleset.Compile(rules)
+}

@@ -1,0 +1,97 @@
+// Package prom exposes a gateway client's counters to Prometheus:
+//
+//	prometheus.MustRegister(prom.NewCollector(limiter))
+//
+// Every metric starts with penstock_gateway_. There are series for rules and for
+// nodes, and never for a client key. To register several clients, tell them
+// apart with [prometheus.WrapRegistererWith].
+package prom
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/penstock-rl/penstock/gateway"
+)
+
+type collector struct {
+	client *gateway.Client
+	all    []*prometheus.Desc
+
+	decisions, ready, rulesLoaded, rules, rulesVersion, gateways *prometheus.Desc
+	breakerOpen, trips, batches, operations                      *prometheus.Desc
+	batchSize, roundTrip, localBuckets, dropped                  *prometheus.Desc
+}
+
+// NewCollector returns a collector that reads the client at each scrape, and so
+// adds nothing to the cost of a check.
+func NewCollector(client *gateway.Client) prometheus.Collector {
+	c := &collector{client: client}
+	c.decisions = c.desc("decisions_total", "Decisions by rule, result (allowed, refused, or would_refuse for a shadow rule) and source.", "rule", "result", "source")
+	c.ready = c.desc("ready", "1 once the gateway has had the table and the rules from a node and has tried every node.")
+	c.rulesLoaded = c.desc("rules_loaded", "1 if the gateway has rules, from a node or from its cache file.")
+	c.rules = c.desc("rules", "Rules in force.")
+	c.rulesVersion = c.desc("rules_version", "The low 48 bits of the hash of the rules in force. Gateways that agree have the same value.")
+	c.gateways = c.desc("fallback_gateways", "The number of gateways by which a limit is divided in an outage.")
+	c.breakerOpen = c.desc("breaker_open", "1 while the gateway takes the node to be down.", "node")
+	c.trips = c.desc("breaker_trips_total", "Times that the node's breaker has opened.", "node")
+	c.batches = c.desc("batches_total", "Batches sent to the node.", "node")
+	c.operations = c.desc("operations_total", "Operations sent to the node.", "node")
+	c.batchSize = c.desc("batch_size", "Operations in each batch.")
+	c.roundTrip = c.desc("round_trip_seconds", "Time from sending a batch to a node until its reply.")
+	c.localBuckets = c.desc("local_buckets", "Buckets held in the gateway: fallback shares, or all buckets without a cluster.")
+	c.dropped = c.desc("dropped_total", "What was dropped for lack of room, by kind: local_bucket, deny_entry or lease.", "kind")
+	return c
+}
+
+func (c *collector) desc(name, help string, labels ...string) *prometheus.Desc {
+	d := prometheus.NewDesc("penstock_gateway_"+name, help, labels, nil)
+	c.all = append(c.all, d)
+	return d
+}
+
+func (c *collector) Describe(out chan<- *prometheus.Desc) {
+	for _, d := range c.all {
+		out <- d
+	}
+}
+
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	counter := func(d *prometheus.Desc, n uint64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(d, prometheus.CounterValue, float64(n), labels...)
+	}
+	gauge := func(d *prometheus.Desc, v float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, v, labels...)
+	}
+	s := c.client.Stats()
+	for _, d := range s.Decisions {
+		counter(c.decisions, d.Allowed, d.RuleID, "allowed", d.Source.String())
+		counter(c.decisions, d.Refused, d.RuleID, "refused", d.Source.String())
+		if d.WouldRefuse > 0 {
+			counter(c.decisions, d.WouldRefuse, d.RuleID, "would_refuse", d.Source.String())
+		}
+	}
+	gauge(c.ready, flag(c.client.Ready()))
+	gauge(c.rulesLoaded, flag(s.RulesVersion != 0))
+	gauge(c.rules, float64(s.Rules))
+	gauge(c.rulesVersion, float64(s.RulesVersion&(1<<48-1))) // a float holds no more exactly
+	gauge(c.gateways, float64(s.Gateways))
+	for _, n := range s.Nodes {
+		gauge(c.breakerOpen, flag(n.BreakerOpen), n.Name)
+		counter(c.trips, n.Trips, n.Name)
+		counter(c.batches, n.Batches, n.Name)
+		counter(c.operations, n.Operations, n.Name)
+	}
+	out <- prometheus.MustNewConstHistogram(c.batchSize, s.BatchSize.Count, s.BatchSize.Sum, s.BatchSize.AtMost)
+	out <- prometheus.MustNewConstHistogram(c.roundTrip, s.RoundTrip.Count, s.RoundTrip.Sum, s.RoundTrip.AtMost)
+	gauge(c.localBuckets, float64(s.LocalBuckets))
+	counter(c.dropped, s.ForgivenBuckets, "local_bucket")
+	counter(c.dropped, s.DroppedRefusals, "deny_entry")
+	counter(c.dropped, s.DroppedLeases, "lease")
+}
+
+func flag(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

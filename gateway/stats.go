@@ -1,0 +1,96 @@
+package gateway
+
+import (
+	"time"
+
+	"github.com/penstock-rl/penstock/gateway/internal/tally"
+)
+
+// Stats is a reading of a client's counters, which count from its start. Package
+// prom turns it into metrics.
+type Stats struct {
+	// RulesVersion is a hash of the rules in force, and 0 until there are any.
+	RulesVersion uint64
+	// Rules is how many there are.
+	Rules int
+	// Gateways is the number by which a limit is divided in an outage.
+	Gateways int
+	// Decisions has an entry for each rule and source that has decided something.
+	Decisions []DecisionStats
+	// Nodes has an entry for each node in the table.
+	Nodes []NodeStats
+	// BatchSize is in operations, and RoundTrip in seconds, for each batch.
+	BatchSize, RoundTrip Histogram
+	// LocalBuckets are held in this process: fallback shares, or all buckets of a
+	// client without a cluster.
+	LocalBuckets int64
+	// These count what was dropped for lack of room: local buckets that still owed
+	// tokens, entries of the deny cache, and leases.
+	ForgivenBuckets, DroppedRefusals, DroppedLeases uint64
+}
+
+// DecisionStats counts what one rule decided from one source. A refused request
+// counts only for the rules that refused it.
+type DecisionStats struct {
+	// RuleID is "(ad-hoc)" for all ad-hoc limits, and "(no-rules)" for checks made
+	// before there were rules.
+	RuleID           string
+	Source           Source
+	Allowed, Refused uint64
+	// WouldRefuse counts the refusals of a shadow rule.
+	WouldRefuse uint64
+}
+
+// NodeStats describes the client's link to one node.
+type NodeStats struct {
+	Name, Address string
+	// BreakerOpen means that the node is taken to be down; Trips counts how often.
+	BreakerOpen bool
+	Trips       uint64
+	// Batches and Operations count what was sent to it.
+	Batches, Operations uint64
+}
+
+// Histogram is a distribution of values.
+type Histogram struct {
+	// AtMost maps each bound to how many values did not exceed it.
+	AtMost map[float64]uint64
+	Count  uint64
+	Sum    float64
+}
+
+// Stats reads the client's counters.
+func (c *Client) Stats() Stats {
+	table := c.buckets.Stats()
+	s := Stats{Gateways: c.engine.Gateways(), LocalBuckets: int64(table.Buckets), ForgivenBuckets: uint64(table.Forgiven)}
+	if set, version := c.engine.Rules(); set != nil {
+		s.RulesVersion, s.Rules = version, len(set.Rules())
+	}
+	s.DroppedRefusals, s.DroppedLeases = c.engine.Dropped()
+	s.BatchSize.AtMost, s.BatchSize.Count, s.BatchSize.Sum = c.batches.size.Read(1)
+	s.RoundTrip.AtMost, s.RoundTrip.Count, s.RoundTrip.Sum = c.batches.roundTrip.Read(float64(time.Second))
+	for _, n := range c.tally.Counts() {
+		s.Decisions = append(s.Decisions, DecisionStats{n.Rule, Source(n.Source), n.Allowed, n.Refused, n.WouldRefuse})
+	}
+	if c.router != nil {
+		for _, n := range c.router.Nodes() {
+			s.Nodes = append(s.Nodes, NodeStats{n.Name, n.Address, n.BreakerOpen, n.Trips, n.Batches, n.Operations})
+		}
+	}
+	return s
+}
+
+type batchStats struct{ size, roundTrip *tally.Histogram }
+
+func newBatchStats() batchStats {
+	const us, ms = int64(time.Microsecond), int64(time.Millisecond)
+	return batchStats{
+		size:      tally.NewHistogram(1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096),
+		roundTrip: tally.NewHistogram(50*us, 100*us, 250*us, 500*us, ms, 2*ms, 5*ms, 10*ms, 25*ms, 50*ms, 250*ms, 1000*ms),
+	}
+}
+
+func (b *batchStats) observe(ops int, roundTrip time.Duration) {
+	b.size.Observe(int64(ops))
+	b.roundTrip.Observe(int64(roundTrip))
+}
