@@ -1,0 +1,154 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+
+	"github.com/penstock-rl/penstock/bucket/rule"
+	"github.com/penstock-rl/penstock/bucket/rule/ruleset"
+	"github.com/penstock-rl/penstock/node/internal/rulestore"
+)
+
+const notDurable = "this node has no --data-dir, so the change is not durable: it is lost when all nodes stop"
+
+// ruleRoutes serves /admin/rules.
+type ruleRoutes struct {
+	store *rulestore.Store
+	audit audit
+}
+
+func loadedRules(store *rulestore.Store) (*ruleset.Set, error) {
+	if !store.Loaded() {
+		return nil, failf(http.StatusServiceUnavailable, "this node has not loaded the rules yet")
+	}
+	return store.Current(), nil
+}
+
+func findRule(store *rulestore.Store, id string) (*ruleset.Compiled, error) {
+	set, err := loadedRules(store)
+	if err != nil {
+		return nil, err
+	}
+	if c := set.Lookup(id); c != nil {
+		return c, nil
+	}
+	return nil, unknownRule(id)
+}
+
+func (h ruleRoutes) list(w http.ResponseWriter, r *http.Request, _ target) error {
+	set, err := loadedRules(h.store)
+	if err != nil || notModified(w, r, etagOf(set.Version())) {
+		return err
+	}
+	rules := []json.RawMessage{}
+	for _, encoded := range set.Encoded() {
+		rules = append(rules, encoded)
+	}
+	writeJSON(w, map[string][]json.RawMessage{"rules": rules})
+	return nil
+}
+
+func (h ruleRoutes) get(w http.ResponseWriter, r *http.Request, t target) error {
+	c, err := findRule(h.store, t.id)
+	if err != nil || notModified(w, r, etag(c.JSON)) {
+		return err
+	}
+	writeJSON(w, json.RawMessage(c.JSON))
+	return nil
+}
+
+func (h ruleRoutes) put(w http.ResponseWriter, r *http.Request, t target) error {
+	var next rule.Rule
+	if err := h.readBody(w, r, &next); err != nil {
+		return err
+	}
+	if next.ID == "" {
+		next.ID = t.id
+	}
+	if err := next.Validate(); err != nil {
+		return err
+	}
+	if err := h.write(w, r, "rule saved", t, func([]byte) (*rule.Rule, error) { return &next, nil }); err != nil {
+		return err
+	}
+	writeJSON(w, next)
+	return nil
+}
+
+func (h ruleRoutes) delete(w http.ResponseWriter, r *http.Request, t target) error {
+	err := h.write(w, r, "rule deleted", t, func(stored []byte) (*rule.Rule, error) {
+		if stored == nil {
+			return nil, unknownRule(t.id)
+		}
+		return nil, nil
+	})
+	if err == nil {
+		w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+// readBody reads JSON whatever the Content-Type, so that a plain curl -d works.
+func (h ruleRoutes) readBody(w http.ResponseWriter, r *http.Request, into json.Unmarshaler) error {
+	if err := h.store.Writable(); err != nil {
+		return err
+	}
+	tooLarge := failf(http.StatusRequestEntityTooLarge, "the body is larger than 4 MiB, the most for a rule")
+	if r.ContentLength > rule.MaxSize {
+		return tooLarge
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, rule.MaxSize))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return tooLarge
+	}
+	if err != nil {
+		return failf(http.StatusBadRequest, "reading the body: %v", err)
+	}
+	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); len(body) == 0 {
+		return failf(http.StatusBadRequest, `the body is empty: send JSON, such as {"rate": "100/min"}`)
+	}
+	return into.UnmarshalJSON(body)
+}
+
+// write makes an edit under the request's preconditions, logs it, and sets the
+// reply's headers.
+func (h ruleRoutes) write(w http.ResponseWriter, r *http.Request, event string, t target, edit rulestore.Edit) error {
+	// An edit of rules that the node has not seen could undo a newer one.
+	if _, err := loadedRules(h.store); err != nil {
+		return err
+	}
+	if !validID(t.id) {
+		return unknownRule(t.id)
+	}
+	var written *rule.Rule
+	err := h.store.Write(r.Context(), t.id, func(stored []byte) (_ *rule.Rule, err error) {
+		if err = checkPreconditions(r, stored); err == nil {
+			written, err = edit(stored)
+		}
+		return written, err
+	})
+	if err != nil {
+		return err
+	}
+	var more []slog.Attr
+	if written != nil {
+		stored, err := written.MarshalJSON()
+		if err != nil {
+			return err
+		}
+		w.Header().Set("ETag", etag(stored))
+		more = append(more, slog.String("etag", etag(stored)[1:17]))
+	}
+	h.audit.record(r, event, t, more...)
+	if !h.store.Durable() {
+		w.Header().Set("Warning", `299 penstock "`+notDurable+`"`)
+		h.audit.log.Warn(notDurable, "rule", t.id)
+	}
+	return nil
+}
+
+func validID(id string) bool { return rule.Rule{ID: id, Block: true}.Validate() == nil }

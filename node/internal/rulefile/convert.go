@@ -1,0 +1,165 @@
+package rulefile
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/penstock-rl/penstock/bucket/rule"
+)
+
+// maxExpansion bounds the JSON of all rules in a file, since aliases can make a
+// small file huge.
+const maxExpansion = 4 * MaxSize
+
+// shape is what a place in a rule holds, which decides how a scalar there is read.
+type shape uint8
+
+const (
+	textShape shape = iota
+	numberShape
+	flagShape
+	// ruleShape also serves for an override and for {present: ...}, whose fields
+	// mean the same.
+	ruleShape
+	// namedShape is a mapping whose names the user chooses, or a list of them.
+	namedShape
+)
+
+func (s shape) child(name string) shape {
+	if s == namedShape {
+		return ruleShape
+	}
+	switch name {
+	case "capacity", "refill_per_sec", "cost", "lease", "fallback_share":
+		return numberShape
+	case "shadow", "unlimited", "present":
+		return flagShape
+	case "match", "except", "overrides":
+		return namedShape
+	}
+	return textShape
+}
+
+// A leading zero is left out: YAML readers disagree on whether 010 is 8 or 10.
+var numberSyntax = regexp.MustCompile(`^[+-]?((0|[1-9][0-9_]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?$`)
+
+// converter writes one rule as the JSON of the admin API, so that one decoder
+// checks both, and notes the line of each field.
+type converter struct {
+	json   []byte
+	lines  map[string]int
+	budget *int
+	depth  int
+}
+
+func (c *converter) lineOf(field string) int {
+	for c.lines[field] == 0 {
+		field = field[:max(0, strings.LastIndexAny(field, ".["))]
+	}
+	return c.lines[field]
+}
+
+func (c *converter) write(text string) {
+	c.json = append(c.json, text...)
+	*c.budget -= len(text)
+}
+
+func (c *converter) writeText(text string) {
+	quoted, _ := json.Marshal(text) // A string always encodes.
+	c.write(string(quoted))
+}
+
+func (c *converter) value(n *node, field string, s shape) error {
+	c.depth++
+	defer func() { c.depth-- }()
+	switch {
+	case len(c.json) > rule.MaxSize:
+		return &rule.FieldError{Reason: "the rule is larger than 4 MiB"}
+	case *c.budget < 0 || c.depth > maxDepth:
+		return &rule.FieldError{Reason: "the aliases in this file expand to too much"}
+	case n.kind == mapping:
+		return c.mapping(n, field, s)
+	case n.kind == sequence:
+		return c.sequence(n, field, s)
+	}
+	if why := c.scalar(n, field, s); why != "" {
+		return &rule.FieldError{Field: field, Reason: why}
+	}
+	return nil
+}
+
+func (c *converter) mapping(n *node, field string, s shape) error {
+	c.write("{")
+	for i, m := range n.members {
+		if i > 0 {
+			c.write(",")
+		}
+		inner := m.name
+		if field != "" {
+			inner = field + "." + m.name
+		}
+		c.lines[inner] = m.line
+		c.writeText(m.name)
+		c.write(":")
+		if err := c.value(m.value, inner, s.child(m.name)); err != nil {
+			return err
+		}
+	}
+	c.write("}")
+	return nil
+}
+
+func (c *converter) sequence(n *node, field string, s shape) error {
+	c.write("[")
+	for i, item := range n.items {
+		if i > 0 {
+			c.write(",")
+		}
+		inner := field + "[" + strconv.Itoa(i) + "]"
+		c.lines[inner] = item.line
+		if err := c.value(item, inner, s); err != nil {
+			return err
+		}
+	}
+	c.write("]")
+	return nil
+}
+
+// scalar returns why the value cannot be read, or "".
+func (c *converter) scalar(n *node, field string, s shape) string {
+	if why := suspicion(n.text, n.quoted); why != "" {
+		return fmt.Sprintf("%.70q %s", n.text, why)
+	}
+	switch {
+	case n.isBlank() && field != "except" && field != "overrides":
+		// Those two may be lists with every entry commented out. Elsewhere the default
+		// could be far from what was meant: a blank match is every request.
+		return "has no value: give one, or remove the line"
+	case n.isNull():
+		c.write("null")
+	case s == numberShape:
+		text := strings.TrimSpace(n.text)
+		number, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
+		if err != nil || !numberSyntax.MatchString(text) {
+			return fmt.Sprintf("%.70q is not a plain number, such as 1000 or 0.5", n.text)
+		}
+		c.write(strconv.FormatFloat(number, 'f', -1, 64))
+	case s == flagShape:
+		switch strings.ToLower(strings.TrimSpace(n.text)) {
+		case "true", "yes", "on":
+			c.write("true")
+		case "false", "no", "off":
+			c.write("false")
+		default:
+			return fmt.Sprintf("%.70q is not true or false", n.text)
+		}
+	case s == ruleShape && !n.quoted && strings.Contains(n.text, ", ") && !strings.HasPrefix(field, "overrides."):
+		return fmt.Sprintf("%.70q would be one value: put a list in [brackets], or one value in quotes", n.text)
+	default:
+		c.writeText(n.text)
+	}
+	return ""
+}

@@ -1,0 +1,124 @@
+// Package rulefile reads a file of rules, in YAML or JSON, as people and their
+// editors really save it. A file gives either the rules that its author meant or
+// an *Error with the line and the cause; nothing is guessed and nothing skipped.
+package rulefile
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/penstock-rl/penstock/bucket/rule"
+)
+
+// MaxSize is the largest file, in bytes.
+const MaxSize = 16 << 20
+
+// Error is a fault in a file.
+type Error struct {
+	// Line counts from 1.
+	Line int
+	// Err is the cause. For a fault in a rule's field it wraps a *rule.FieldError.
+	Err error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *Error) Unwrap() error { return e.Err }
+
+func errorAt(line int, format string, args ...any) error {
+	return &Error{Line: line, Err: fmt.Errorf(format, args...)}
+}
+
+// Parse returns a file's rules, valid and in the order written.
+func Parse(data []byte) ([]rule.Rule, error) {
+	if len(data) > MaxSize {
+		return nil, fmt.Errorf("the file is larger than %d MiB", MaxSize>>20)
+	}
+	text, err := decodeText(data)
+	if err != nil {
+		return nil, err
+	}
+	root, err := parseTree(text)
+	if err != nil {
+		return nil, err
+	}
+	items, err := ruleList(root)
+	if err != nil {
+		return nil, err
+	}
+	rules := make([]rule.Rule, 0, len(items))
+	firstLine := map[string]int{}
+	budget := maxExpansion
+	for _, item := range items {
+		r, line, err := readRule(item, &budget)
+		if err != nil {
+			return nil, err
+		}
+		if first, taken := firstLine[r.ID]; taken {
+			return nil, errorAt(line, "rule %q: %w", r.ID,
+				&rule.FieldError{Field: "id", Reason: fmt.Sprintf("duplicate: the rule on line %d has the same id", first)})
+		}
+		firstLine[r.ID] = line
+		rules = append(rules, r)
+	}
+	return rules, nil
+}
+
+// ruleList refuses a file with no list, which is how a half-written one looks.
+func ruleList(root *node) ([]*node, error) {
+	const onPurpose = `to have no rules, write "rules: []"`
+	if root == nil || root.isNull() {
+		return nil, errorAt(1, "the file is empty: %s", onPurpose)
+	}
+	if root.kind != mapping {
+		return nil, errorAt(root.line, `expected "rules:" and a list under it`)
+	}
+	var list *member
+	for i, m := range root.members {
+		if m.name == "rules" {
+			list = &root.members[i]
+		} else if !m.value.anchored && !strings.HasPrefix(m.name, "x-") {
+			return nil, errorAt(m.line, `unknown field %.70q: a file has "rules:", and each rule is an item of the list under it`, m.name)
+		}
+	}
+	switch {
+	case list == nil:
+		return nil, errorAt(root.line, `there is no "rules:": %s`, onPurpose)
+	case list.value.isNull():
+		return nil, errorAt(list.line, `there is nothing under "rules:": %s`, onPurpose)
+	case list.value.kind != sequence:
+		return nil, errorAt(list.line, `"rules:" must be a list: start each rule with "- id: "`)
+	case len(list.value.items) > rule.MaxRules:
+		return nil, errorAt(list.value.items[rule.MaxRules].line, "there are %d rules, and the most is %d", len(list.value.items), rule.MaxRules)
+	}
+	return list.value.items, nil
+}
+
+// readRule also returns the line of the rule's id.
+func readRule(item *node, budget *int) (rule.Rule, int, error) {
+	var r rule.Rule
+	if item.kind != mapping {
+		return r, 0, errorAt(item.line, `expected a rule, such as "- id: login", with its fields under it`)
+	}
+	c := converter{lines: map[string]int{"": item.line}, budget: budget}
+	err := c.value(item, "", ruleShape)
+	if err == nil {
+		err = r.UnmarshalJSON(c.json)
+	}
+	if err == nil {
+		err = r.Validate()
+	}
+	if err == nil {
+		return r, c.lineOf("id"), nil
+	}
+	line := item.line
+	if fault, ok := errors.AsType[*rule.FieldError](err); ok {
+		line = c.lineOf(fault.Field)
+	}
+	for _, m := range item.members {
+		if m.name == "id" && m.value.text != "" {
+			err = fmt.Errorf("rule %.70q: %w", m.value.text, err)
+		}
+	}
+	return r, 0, &Error{Line: line, Err: err}
+}

@@ -1,0 +1,63 @@
+package rulestore
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/penstock-rl/penstock/node/internal/peerpb"
+)
+
+// service answers other nodes' exchanges.
+type service struct {
+	peerpb.UnimplementedRulesServer
+	kind     kind
+	replica  *replica
+	exchange *exchange
+	// database is nil for the other kinds.
+	database *database
+}
+
+func (s *service) Pull(request *peerpb.RulesDigest, stream grpc.ServerStreamingServer[peerpb.RulesPiece]) error {
+	theirs, err := digestFrom(request, s.kind)
+	if err != nil {
+		return err
+	}
+	own := s.replica.current.Load()
+	part, _ := own.missingFrom(own.digest, theirs)
+	data, err := transfer{part: part, digest: own.digest}.encode(s.kind)
+	if err != nil {
+		return err
+	}
+	return sendPieces(data, stream.Send)
+}
+
+func (s *service) Push(stream grpc.ClientStreamingServer[peerpb.RulesPiece, peerpb.RulesAck]) error {
+	t, err := receiveTransfer(stream.Recv, s.kind)
+	if err != nil {
+		return err
+	}
+	if s.database != nil {
+		return status.Error(codes.FailedPrecondition, "this node takes its rules from its database")
+	}
+	s.replica.merge(t.part)
+	s.replica.announce(stream.Context())
+	if t.relay {
+		s.exchange.relay(stream.Context(), t.part)
+	}
+	return stream.SendAndClose(&peerpb.RulesAck{})
+}
+
+func (s *service) Reload(ctx context.Context, _ *peerpb.RulesReload) (*peerpb.RulesAck, error) {
+	if s.database == nil {
+		return nil, otherKind(s.kind, kindPostgres)
+	}
+	if !s.database.reachable() || s.database.poll(ctx) != nil {
+		// The caller has just read the database, even if this node cannot.
+		s.exchange.pullFromMembers(ctx)
+	}
+	s.replica.announce(ctx)
+	return &peerpb.RulesAck{}, nil
+}
