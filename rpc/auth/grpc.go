@@ -62,8 +62,7 @@ func Token(ctx context.Context) string {
 }
 
 // ServerOptions guard every service of a gRPC server. Health is open, the
-// node-to-node services need Peer, a method named Reset needs Admin, and all
-// else needs Check.
+// node-to-node services need Peer, and all else needs Check.
 func (s Secrets) ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
@@ -89,14 +88,11 @@ func (s Secrets) authorize(token, method string) error {
 		return nil
 	case strings.HasPrefix(method, "penstock.peer."):
 		need = Peer
-	case strings.HasSuffix(method, "/Reset"):
-		need = Admin
 	}
-	// Check is asked for as well, since Admin is open while its token is not set.
-	switch known := s.Allows(token, Check); {
-	case known && s.Allows(token, need):
+	switch {
+	case s.Allows(token, need):
 		return nil
-	case known && len(s.Check) > 0:
+	case len(s.Check) > 0 && s.Allows(token, Check):
 		return status.Errorf(codes.PermissionDenied, "this call needs the %s", need)
 	default:
 		return status.Errorf(codes.Unauthenticated, "this call needs the %s, in the metadata as authorization: Bearer TOKEN", need)
