@@ -1,9 +1,10 @@
 package baseline
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/redis/rueidis"
@@ -64,29 +65,26 @@ func (r *Redis) Supports(ctx context.Context, command string) (bool, error) {
 
 // Version returns the server's release.
 func (r *Redis) Version(ctx context.Context) (string, error) {
-	info, err := r.info(ctx, "server")
-	if version, ok := info["valkey_version"]; ok {
-		return version, err
-	}
-	return info["redis_version"], err
-}
-
-// Replicas returns the number of replicas that are following the server's writes.
-func (r *Redis) Replicas(ctx context.Context) (int, error) {
-	info, err := r.info(ctx, "replication")
-	n := 0
-	for strings.Contains(info["slave"+strconv.Itoa(n)], "state=online") {
-		n++
-	}
-	return n, err
-}
-
-func (r *Redis) info(ctx context.Context, section string) (map[string]string, error) {
-	text, err := r.client.Do(ctx, r.client.B().Info().Section(section).Build()).ToString()
+	text, err := r.client.Do(ctx, r.client.B().Info().Section("server").Build()).ToString()
 	fields := map[string]string{}
 	for line := range strings.Lines(text) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
 		fields[name] = value
 	}
-	return fields, err
+	return cmp.Or(fields["valkey_version"], fields["redis_version"]), err
+}
+
+// WaitReplica fails unless a replica has all the writes so far within a second.
+func (r *Redis) WaitReplica(ctx context.Context) error {
+	// WAIT is about the last write on its own connection.
+	return r.client.Dedicated(func(conn rueidis.DedicatedClient) error {
+		replies := conn.DoMulti(ctx,
+			conn.B().Set().Key(load.KeyPrefix+"mark").Value("").ExSeconds(1).Build(),
+			conn.B().Wait().Numreplicas(1).Timeout(1000).Build())
+		replicas, err := replies[1].AsInt64()
+		if err == nil && replicas == 0 {
+			err = errors.New("no replica has caught up")
+		}
+		return err
+	})
 }

@@ -8,24 +8,15 @@ import (
 	"strconv"
 )
 
-// Cores is where the servers and the load run. The zero value pins nothing.
-type Cores struct {
-	pinned       bool
-	server, load int
-}
+// Cores is where the servers and the load run.
+type Cores struct{ server, load int }
 
 // ServerPrefix returns the words that start a command on the servers' core.
 func (c Cores) ServerPrefix() []string {
-	if !c.pinned {
-		return nil
-	}
 	return []string{"taskset", "-c", strconv.Itoa(c.server)}
 }
 
 func (c Cores) String() string {
-	if !c.pinned {
-		return "not pinned"
-	}
 	return fmt.Sprintf("servers on CPU %d, load on CPU %d", c.server, c.load)
 }
 

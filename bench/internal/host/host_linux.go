@@ -60,10 +60,10 @@ func chooseCores() (Cores, error) {
 	}
 	for _, cpu := range allowed[1:] {
 		if siblings(cpu) != siblings(allowed[0]) {
-			return Cores{pinned: true, server: allowed[0], load: cpu}, nil
+			return Cores{server: allowed[0], load: cpu}, nil
 		}
 	}
-	return Cores{pinned: true, server: allowed[0], load: allowed[1]}, nil
+	return Cores{server: allowed[0], load: allowed[1]}, nil
 }
 
 func siblings(cpu int) string {

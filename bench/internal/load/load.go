@@ -85,7 +85,9 @@ type Result struct {
 }
 
 // PerSecond returns the rate of decisions made by a server.
-func (r Result) PerSecond() float64 { return float64(r.Counts.Server) / r.Elapsed.Seconds() }
+func (r Result) PerSecond() float64 {
+	return float64(r.Counts.Server) / max(r.Elapsed, 1).Seconds()
+}
 
 // tally is one goroutine's share of Counts.
 type tally [sources]int64

@@ -43,9 +43,12 @@ func (r *Report) targetTable() [][]string {
 func (r *Report) rowTable() [][]string {
 	table := [][]string{{"Shape", "Side", "Checks", "Server CPU a check", "Client CPU a check", "p50", "p99"}}
 	for _, row := range r.Rows {
-		ns := Nanoseconds.spread
+		ns, side := Nanoseconds.spread, row.Side
+		if row.Client != "" {
+			side += " (" + row.Client + ")"
+		}
 		table = append(table, []string{
-			row.Shape, row.Side, PerSecond.spread(row.PerSecond), ns(row.ServerCPU), ns(row.ClientCPU), ns(row.P50), ns(row.P99),
+			row.Shape, side, PerSecond.spread(row.PerSecond), ns(row.ServerCPU), ns(row.ClientCPU), ns(row.P50), ns(row.P99),
 		})
 	}
 	return table

@@ -32,8 +32,10 @@ type Report struct {
 
 // Row is one side's figures in one shape. A figure that was not taken is empty.
 type Row struct {
-	Shape     string `json:"shape"`
-	Side      string `json:"side"`
+	Shape string `json:"shape"`
+	Side  string `json:"side"`
+	// Client is the tuning that did best, where several were tried.
+	Client    string `json:"client,omitempty"`
 	PerSecond Series `json:"checks_per_second,omitempty"`
 	ServerCPU Series `json:"server_cpu_ns_per_check,omitempty"`
 	ClientCPU Series `json:"client_cpu_ns_per_check,omitempty"`
