@@ -11,6 +11,11 @@ demo: build
 test:
 	go test $(TESTFLAGS) ./...
 
+.PHONY: bench
+bench:
+	go build -o $(BIN)/bench ./bench/cmd/bench
+	$(BIN)/bench $(ARGS)
+
 lint:
 	golangci-lint run ./...
 

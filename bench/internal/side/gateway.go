@@ -1,0 +1,95 @@
+package side
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/penstock-rl/penstock/bench/internal/load"
+	"github.com/penstock-rl/penstock/bucket/rule"
+	"github.com/penstock-rl/penstock/gateway"
+)
+
+const (
+	ordinaryRule = "pb-load"
+	tightRule    = "pb-tight"
+
+	// timeout makes a gateway wait for its node as Redis's clients wait for Redis,
+	// so that a slow answer shows as latency and not as a quick fallback.
+	timeout      = time.Second
+	readyTimeout = 20 * time.Second
+)
+
+func ruleID(tight bool) string {
+	if tight {
+		return tightRule
+	}
+	return ordinaryRule
+}
+
+func rules() (list []rule.Rule) {
+	for _, tight := range []bool{false, true} {
+		limit := load.Limit(tight)
+		list = append(list, rule.Rule{ID: ruleID(tight), Capacity: limit.Capacity, Rate: limit.Rate.String()})
+	}
+	return list
+}
+
+func penstockClient(config gateway.Config) Client {
+	config.Timeout, config.Logger = timeout, slog.New(slog.DiscardHandler)
+	return Client{Dial: func(ctx context.Context, _ int) (load.Gateway, error) {
+		client, err := gateway.New(config)
+		if err != nil {
+			return nil, err
+		}
+		ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+		defer cancel()
+		if err := client.WaitReady(ctx); err != nil {
+			client.Close()
+			return nil, fmt.Errorf("connect to %v: %w", config.Nodes, err)
+		}
+		return penstockGateway{client}, nil
+	}}
+}
+
+// penstockGateway is a load.Gateway on the public Go client.
+type penstockGateway struct{ client *gateway.Client }
+
+func (g penstockGateway) Check(ctx context.Context, request load.Request) (load.Answer, error) {
+	decision, err := g.client.Check(ctx, request.Key, ruleID(request.Tight), 1)
+	return answer(&decision), err
+}
+
+func (g penstockGateway) NewBatch() load.Batch {
+	var charges []gateway.Charge
+	return func(ctx context.Context, requests []load.Request, answers []load.Answer) error {
+		charges = charges[:0]
+		for _, request := range requests {
+			charges = append(charges, gateway.Charge{ClientKey: request.Key, RuleID: ruleID(request.Tight), Cost: 1})
+		}
+		results := g.client.CheckEach(ctx, charges)
+		for i := range results {
+			if results[i].Err != nil {
+				return results[i].Err
+			}
+			answers[i] = answer(&results[i].Decision)
+		}
+		return nil
+	}
+}
+
+func (g penstockGateway) Close() error { return g.client.Close() }
+
+func answer(decision *gateway.Decision) load.Answer {
+	source := load.Fallback
+	switch decision.Source {
+	case gateway.SourceNode:
+		source = load.Server
+	case gateway.SourceCache:
+		source = load.Cache
+	case gateway.SourceLease:
+		source = load.Lease
+	}
+	return load.Answer{Allowed: decision.Allowed, Source: source}
+}

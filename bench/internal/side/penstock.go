@@ -1,0 +1,91 @@
+package side
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/penstock-rl/penstock/bench/internal/baseline"
+	"github.com/penstock-rl/penstock/bench/rig"
+	"github.com/penstock-rl/penstock/gateway"
+)
+
+func (l *Lab) startPenstock(ctx context.Context, s *Side, options Options) error {
+	s.Name = "Penstock"
+	if len(l.Cluster.Nodes) > 0 {
+		return l.Cluster.reach(ctx, s)
+	}
+	const defaultMiB, roomyBucketBytes = 512, 128
+	config := rig.Config{Nodes: 1, Rules: rules(), Durable: options.Save, RESP: options.RESP, Binary: l.Binary}
+	if options.Replica {
+		config.Nodes = 2
+	}
+	config.Replicas = config.Nodes
+	config.Prefix = l.Prefix
+	config.Args = []string{
+		"--timeout", timeout.String(),
+		"--max-memory", fmt.Sprintf("%dMiB", max(defaultMiB, options.Buckets*roomyBucketBytes>>20)),
+	}
+	cluster, err := rig.StartCluster(ctx, config)
+	if err != nil {
+		return err
+	}
+	s.onStop(cluster.Close)
+	for _, node := range cluster.Nodes {
+		s.PIDs = append(s.PIDs, node.Pid())
+	}
+	node := cluster.Nodes[0]
+	s.Clients = []Client{penstockClient(gateway.Config{Nodes: cluster.GRPCAddrs()})}
+	s.Buckets = func(ctx context.Context) (int64, error) {
+		status, err := node.Status(ctx)
+		return status.Buckets(), err
+	}
+	s.Decided = func(ctx context.Context) (int64, error) { return operations(ctx, node) }
+	s.WaitSaved = func(ctx context.Context) error { return waitSaved(ctx, node, options.Buckets) }
+	if options.RESP {
+		s.RESPAddr = node.RESP
+		s.Command = func(key string) []string { return append([]string{"RL.TAKE", key}, baseline.Arguments(false)...) }
+		s.Clients = []Client{redisClient("", rueidis.ClientOption{InitAddress: []string{node.RESP}, ForceSingleClient: true}, baseline.Take)}
+	}
+	return nil
+}
+
+func operations(ctx context.Context, node *rig.Server) (total int64, _ error) {
+	_, body, err := node.Do(ctx, http.MethodGet, "/admin/cluster", nil)
+	if err != nil {
+		return 0, err
+	}
+	var status struct{ Nodes []struct{ Operations int64 } }
+	err = json.Unmarshal(body, &status)
+	for _, each := range status.Nodes {
+		total += each.Operations
+	}
+	return total, err
+}
+
+// waitSaved waits for a file that is finished after the call, and is large
+// enough to name every bucket.
+func waitSaved(ctx context.Context, node *rig.Server, buckets int) error {
+	const fingerprintBytes = 12
+	since := time.Now()
+	return node.WaitFor(ctx, func(context.Context) error {
+		entries, err := os.ReadDir(node.DataDir)
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			info, err := entry.Info()
+			finished := err == nil && !strings.HasPrefix(entry.Name(), ".")
+			if finished && info.ModTime().After(since) && info.Size() >= int64(buckets)*fingerprintBytes {
+				return nil
+			}
+		}
+		return fmt.Errorf("no save of %d buckets in %s", buckets, node.DataDir)
+	})
+}

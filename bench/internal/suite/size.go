@@ -1,0 +1,171 @@
+package suite
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/penstock-rl/penstock/bench/internal/host"
+	"github.com/penstock-rl/penstock/bench/internal/load"
+	"github.com/penstock-rl/penstock/bench/internal/report"
+	"github.com/penstock-rl/penstock/bench/internal/side"
+)
+
+func (s *suite) manyBuckets() string { return humanize.Comma(int64(s.ManyKeys)) + " buckets" }
+
+// memory measures what many buckets cost, in bytes and in throughput.
+func (s *suite) memory(ctx context.Context) error {
+	large, err := s.startPair(ctx, side.Options{Variant: s.manyBuckets()}, s.ManyKeys)
+	if err != nil {
+		return err
+	}
+	defer stop(large)
+	readings := map[side.Kind][]float64{}
+	if err := s.readMemory(ctx, large, readings); err != nil {
+		return err
+	}
+	if len(large) > 0 && large[0].Kind == side.Penstock {
+		if err := s.slowdown(ctx, large[0]); err != nil {
+			return err
+		}
+	}
+	if err := s.readMemory(ctx, large, readings); err != nil {
+		return err
+	}
+
+	// Doubt goes to Redis, which right after a fill may still be rehashing.
+	target := report.Target{Shape: s.manyBuckets(), Measure: "resident memory a bucket", Unit: report.Bytes, Against: "Redis"}
+	if ours := readings[side.Penstock]; len(ours) > 0 {
+		target.Penstock = report.Series{slices.Max(ours)}
+	}
+	if theirs := readings[side.Redis]; len(theirs) > 0 {
+		target.Other = report.Series{slices.Min(theirs)}
+	}
+	target.Goal = atMost(1.0 / 3)
+	s.report.Judge(target)
+	target.Against, target.Other, target.Goal = "", nil, &report.Goal{Bound: 56, AtMost: true, Absolute: true}
+	s.report.Judge(target)
+	return nil
+}
+
+// readMemory adds each side's whole resident memory, divided by its buckets.
+func (s *suite) readMemory(ctx context.Context, sides []*side.Side, readings map[side.Kind][]float64) error {
+	for _, each := range sides {
+		buckets, err := each.Buckets(ctx)
+		if err != nil {
+			return fmt.Errorf("%s: count buckets: %w", each.Name, err)
+		}
+		if buckets < int64(s.ManyKeys) {
+			return fmt.Errorf("%s holds only %d", each.Name, buckets)
+		}
+		if resident, err := host.Resident(each.PIDs[0]); err == nil {
+			readings[each.Kind] = append(readings[each.Kind], float64(resident)/float64(buckets))
+			s.progress("%-28s %9s resident", each.Name, report.Bytes.Format(float64(resident)))
+		}
+	}
+	return nil
+}
+
+// slowdown compares the large node with the usual one. Batches show a slower
+// table most, since little else hides it.
+func (s *suite) slowdown(ctx context.Context, large *side.Side) error {
+	usual, err := s.sides(ctx, side.Penstock)
+	if err != nil {
+		return err
+	}
+	keys := load.NewKeys(s.ManyKeys, s.Skew)
+	for _, traffic := range []Traffic{busyGateway(), bulk()} {
+		shape := traffic.String() + ", " + s.manyBuckets()
+		c := append(s.enter(shape, keys, large), s.enter(shape, s.keys, usual...)...)
+		c[1].row.Side += ", " + humanize.Comma(int64(s.Keys)) + " buckets"
+		if err := s.compare(ctx, c, traffic, s.Duration); err != nil {
+			return err
+		}
+		s.judgeRows(c[0].row, c[1].row, throughput(), atLeast(0.8))
+	}
+	return nil
+}
+
+// pauses probes a node while it grows, sweeps and saves. The same probe of an
+// idle node, for as long, shows the stalls that are the machine's own.
+func (s *suite) pauses(ctx context.Context) error {
+	if !slices.Contains(s.Kinds, side.Penstock) {
+		return nil
+	}
+	s.stopStanding()
+	// A collection in this process would be blamed on the node.
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(2 << 30))
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+
+	shape := "growing to " + s.manyBuckets() + " and saving"
+	growing, idle := &report.Row{Shape: shape}, &report.Row{Shape: shape}
+	for range s.Rounds {
+		took, err := s.probe(ctx, growing, side.Options{Variant: "growing", Buckets: s.ManyKeys, Save: true}, s.grow)
+		if err != nil {
+			return err
+		}
+		rest := func(ctx context.Context, _ *side.Side) error {
+			select {
+			case <-time.After(took):
+			case <-ctx.Done():
+			}
+			return ctx.Err()
+		}
+		if _, err := s.probe(ctx, idle, side.Options{Variant: "idle"}, rest); err != nil {
+			return err
+		}
+	}
+	s.report.Rows = append(s.report.Rows, growing, idle)
+	longest := measure{"longest wait", report.Nanoseconds, func(r *report.Row) report.Series { return r.Max }}
+	s.judgeRows(growing, idle, longest, &report.Goal{Bound: float64(report.LatencyBudget), AtMost: true, Absolute: true, EveryRound: true})
+	return nil
+}
+
+func (s *suite) grow(ctx context.Context, node *side.Side) error {
+	if err := node.Fill(ctx, s.ManyKeys); err != nil {
+		return err
+	}
+	return node.WaitSaved(ctx)
+}
+
+// probe starts a node and sends it a check every half millisecond, for as long
+// as meanwhile runs.
+func (s *suite) probe(ctx context.Context, row *report.Row, options side.Options, meanwhile func(context.Context, *side.Side) error) (time.Duration, error) {
+	node, err := s.start(ctx, side.Penstock, options, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer node.Stop()
+	traffic := Traffic{Gateways: 1, Callers: 64, Rate: 2000}
+	t, err := s.connect(ctx, node, node.Clients[0], load.NewKeys(min(1000, s.ManyKeys), 0), traffic)
+	if err != nil {
+		return 0, err
+	}
+	defer t.close()
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	done := make(chan struct{})
+	var failure error
+	go func() {
+		defer close(done)
+		failure = meanwhile(ctx, node)
+	}()
+	plan := t.plan(traffic, math.MaxInt64)
+	plan.Until = done
+	seen, err := t.run(ctx, plan)
+	cancel()
+	<-done
+	if err = cmp.Or(err, failure); err != nil {
+		return 0, err
+	}
+	row.Side = node.Name
+	s.record(row, sample{Result: seen.Result}) // the CPU time was not the probe's
+	return seen.Elapsed, nil
+}
