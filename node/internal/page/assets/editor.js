@@ -95,8 +95,11 @@ async function write(method, getRule) {
   try {
     const rule = getRule();
     const headers = editing.rule ? { "If-Match": editing.etag } : { "If-None-Match": "*" };
-    await call(method, `rules/${segment(rule.id)}`, { headers, body: method === "PUT" ? rule : undefined });
+    const reply = await call(method, `rules/${segment(rule.id)}`, { headers, body: method === "PUT" ? rule : undefined });
     dialog.close();
+    const warning = reply.headers.get("Warning")?.match(/"(.*)"/)?.[1];
+    byId("rules-warning").textContent = warning ? `Done, but ${warning}.` : "";
+    byId("rules-warning").hidden = !warning;
     await editing.changed();
   } catch (error) {
     showError(error);
