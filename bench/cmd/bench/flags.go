@@ -27,10 +27,10 @@ type flags struct {
 	Rounds   int           `default:"3" help:"Turns that each side gets in each shape."`
 	Duration time.Duration `default:"1s" help:"Length of a turn. Shorter steps are shares of it."`
 
-	Gateways int     `group:"A shape of your own" help:"Clients, each with its own connections (1)."`
-	Callers  int     `group:"A shape of your own" help:"Concurrent callers on each gateway (256 over all gateways, or 4096 with --rate)."`
-	Batch    int     `group:"A shape of your own" help:"Checks in each call (1)."`
-	Rate     float64 `group:"A shape of your own" help:"Checks a second over all gateways, in an open loop. Without it, as many as are answered."`
+	Gateways int     `group:"A shape of your own" placeholder:"N" help:"Clients, each with its own connections (1)."`
+	Callers  int     `group:"A shape of your own" placeholder:"N" help:"Concurrent callers on each gateway (256 over all gateways, or 4096 with --rate)."`
+	Batch    int     `group:"A shape of your own" placeholder:"N" help:"Checks in each call (1)."`
+	Rate     float64 `group:"A shape of your own" placeholder:"N" help:"Checks a second over all gateways, in an open loop. Without it, as many as are answered."`
 
 	Nodes []string `group:"Running servers" placeholder:"HOST:PORT" help:"gRPC addresses of a Penstock cluster. Tokens come from PENSTOCK_CHECK_TOKEN and PENSTOCK_ADMIN_TOKEN."`
 	Admin string   `group:"Running servers" placeholder:"URL" help:"HTTP address of one of those nodes, where two rules are stored for the run."`
@@ -52,7 +52,7 @@ func options() []kong.Option {
 	return []kong.Option{
 		kong.Name("bench"),
 		kong.Description("Measure Penstock against a Lua token bucket on Redis."),
-		kong.Vars{"shapes": strings.Join(suite.ShapeNames(), ","), "sides": strings.Join(kinds, ",")},
+		kong.Vars{"shapes": strings.Join(suite.ShapeNames(), ", "), "sides": strings.Join(kinds, ",")},
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 
 	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/penstock-rl/penstock/bench/internal/baseline"
 	"github.com/penstock-rl/penstock/bench/internal/host"
@@ -50,8 +51,8 @@ func run(ctx context.Context, f *flags) error {
 		return err
 	}
 	r := &report.Report{Format: report.Format, Started: time.Now(), Command: f.commandLine(os.Args[1:])}
-	r.Setup = []string{host.Describe(), pin(f, &config), fmt.Sprintf("%s keys, skew %g, %d rounds of %v",
-		humanize.Comma(int64(f.Keys)), f.Skew, f.Rounds, f.Duration)}
+	r.Setup = []string{host.Describe(), pin(f, &config), fmt.Sprintf("%s keys, skew %g, %s of %v",
+		humanize.Comma(int64(f.Keys)), f.Skew, english.Plural(f.Rounds, "round", ""), f.Duration)}
 	fmt.Fprintln(os.Stderr, strings.Join(r.Setup, "\n"))
 
 	// Redis's clients allocate for every reply, and would suffer most from a small heap.

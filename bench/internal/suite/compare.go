@@ -76,26 +76,35 @@ func (s *suite) takeTurn(ctx context.Context, e entry, client side.Client, traff
 	return t.measure(ctx, traffic, d)
 }
 
-// bestClient tries each tuning of a side's client, since which is fastest
-// depends on the shape and the machine. Tunings trade latency for throughput
-// among concurrent callers, so other shapes take the first.
+// bestClient tries each tuning of a side's client, since which does best depends
+// on the shape and the machine. They differ only where callers share a gateway.
 func (s *suite) bestClient(ctx context.Context, e entry, traffic Traffic) (side.Client, error) {
-	best, bestRate := e.side.Clients[0], 0.0
-	if len(e.side.Clients) == 1 || traffic.Callers == 1 || traffic.Rate > 0 {
-		return best, nil
+	if len(e.side.Clients) == 1 || traffic.Callers == 1 {
+		return e.side.Clients[0], nil
 	}
-	for _, client := range e.side.Clients {
+	client, _, err := s.tryClients(ctx, e, traffic)
+	return client, err
+}
+
+// tryClients returns the tuning with the most checks a second, or in an open loop
+// with the lowest p50, which a trial this short tells more surely than p99.
+func (s *suite) tryClients(ctx context.Context, e entry, traffic Traffic) (winner side.Client, best sample, _ error) {
+	for i, client := range e.side.Clients {
 		trial, err := s.takeTurn(ctx, e, client, traffic, s.Duration/5)
 		if err != nil {
-			return best, err
+			return winner, best, err
 		}
-		s.progress("%s, trying %s: %s", e.side.Name, client.Name, report.PerSecond.Format(trial.PerSecond()))
-		if trial.PerSecond() > bestRate {
-			best, bestRate = client, trial.PerSecond()
+		better, figure := trial.PerSecond() > best.PerSecond(), report.PerSecond.Format(trial.PerSecond())
+		if traffic.Rate > 0 {
+			better, figure = trial.Latency.P50 < best.Latency.P50, "p50 "+span(trial.Latency.P50)
+		}
+		s.progress("%s, trying %s: %s", e.side.Name, client.Name, figure)
+		if i == 0 || better {
+			winner, best = client, trial
 		}
 	}
-	e.row.Client = best.Name
-	return best, nil
+	e.row.Client = winner.Name
+	return winner, best, nil
 }
 
 // measure is a figure of a row that a target may be set on.

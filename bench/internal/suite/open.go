@@ -24,11 +24,15 @@ func (s *suite) openLoop(ctx context.Context, gateways int, ratio float64) error
 	from := english.Plural(gateways, "gateway", "")
 	c := s.enter(from+", open loop, p99 under "+span(report.LatencyBudget), s.keys, sides...)
 	var curves []*report.Curve
-	for _, e := range c {
+	clients := make([]side.Client, len(c))
+	for i, e := range c {
+		if clients[i], err = s.bestNearPeak(ctx, e, gateways); err != nil {
+			return err
+		}
 		curves = append(curves, &report.Curve{Shape: from, Side: e.side.Name, Points: make([]report.Point, len(ladder()))})
 	}
 	err = s.alternate(len(c), func(i int) error {
-		best, err := s.climb(ctx, c[i], gateways, curves[i])
+		best, err := s.climb(ctx, c[i], clients[i], gateways, curves[i])
 		if err == nil {
 			s.record(c[i].row, best)
 		}
@@ -42,23 +46,41 @@ func (s *suite) openLoop(ctx context.Context, gateways int, ratio float64) error
 	return nil
 }
 
+func saturating(gateways int) Traffic {
+	return Traffic{Gateways: gateways, Callers: max(512/gateways, 8)}
+}
+
+func paced(gateways int, rate float64) Traffic {
+	return Traffic{Gateways: gateways, Callers: inFlight / gateways, Rate: max(1, rate)}
+}
+
+// bestNearPeak chooses a client's tuning at about the rate where the search ends.
+func (s *suite) bestNearPeak(ctx context.Context, e entry, gateways int) (side.Client, error) {
+	if len(e.side.Clients) == 1 {
+		return e.side.Clients[0], nil
+	}
+	client, peak, err := s.tryClients(ctx, e, saturating(gateways))
+	if err != nil {
+		return client, err
+	}
+	return s.bestClient(ctx, e, paced(gateways, 0.75*peak.PerSecond()))
+}
+
 // climb takes one side's turn: it adds a round to the curve, and returns the
 // fastest run within the budget.
-func (s *suite) climb(ctx context.Context, e entry, gateways int, curve *report.Curve) (sample, error) {
-	saturating := Traffic{Gateways: gateways, Callers: max(512/gateways, 8)}
-	t, err := s.connect(ctx, e.side, e.side.Clients[0], e.keys, saturating)
+func (s *suite) climb(ctx context.Context, e entry, client side.Client, gateways int, curve *report.Curve) (sample, error) {
+	t, err := s.connect(ctx, e.side, client, e.keys, saturating(gateways))
 	if err != nil {
 		return sample{}, err
 	}
 	defer t.close()
-	peak, err := t.measure(ctx, saturating, s.Duration/5)
+	peak, err := t.measure(ctx, saturating(gateways), s.Duration/5)
 	if err != nil {
 		return sample{}, err
 	}
 	best, step := sample{}, 0
 	err = search(ladder(), func(share float64) (bool, error) {
-		traffic := Traffic{Gateways: gateways, Callers: inFlight / gateways, Rate: max(1, share*peak.PerSecond())}
-		got, err := t.run(ctx, t.plan(traffic, s.Duration*2/5))
+		got, err := t.run(ctx, t.plan(paced(gateways, share*peak.PerSecond()), s.Duration*2/5))
 		if err != nil {
 			return false, err
 		}
