@@ -16,6 +16,11 @@ bench:
 	go build -o $(BIN)/bench ./bench/cmd/bench
 	$(BIN)/bench $(ARGS)
 
+# FAULTS picks scenarios and passes flags, as in FAULTS='cluster --repeat 10'.
+.PHONY: faults
+faults:
+	go run ./bench/cmd/faults $(FAULTS)
+
 lint:
 	golangci-lint run ./...
 

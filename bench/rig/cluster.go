@@ -216,18 +216,22 @@ func (c *Cluster) PutRule(ctx context.Context, r rule.Rule) error {
 
 // Holders returns the nodes that hold a client key once the running nodes have
 // settled: the owner, then its replicas.
-func (c *Cluster) Holders(clientKey string) []*Server {
+func (c *Cluster) Holders(clientKey string) []*Server { return c.Placement()(clientKey) }
+
+// Placement returns Holders as it is now, for asking about many keys.
+func (c *Cluster) Placement() func(clientKey string) []*Server {
 	byName := make(map[string]*Server)
 	var names []string
 	for _, s := range c.Running() {
 		byName[s.Name], names = s, append(names, s.Name)
 	}
 	table := ring.New(names, cmp.Or(c.cfg.Replicas, 2))
-	var holders []*Server
-	for _, i := range table.Holders(ring.Partition(clientKey)) {
-		holders = append(holders, byName[table.Nodes()[i]])
+	return func(clientKey string) (holders []*Server) {
+		for _, i := range table.Holders(ring.Partition(clientKey)) {
+			holders = append(holders, byName[table.Nodes()[i]])
+		}
+		return holders
 	}
-	return holders
 }
 
 // Close kills every process, and removes the temporary directory.

@@ -37,19 +37,22 @@ type Status struct {
 
 // NodeStatus is one live node in a Status.
 type NodeStatus struct {
-	Name              string `json:"name"`
-	State             string `json:"state"`
-	Ready             bool   `json:"ready"`
-	Settled           bool   `json:"settled"`
-	PendingPartitions int    `json:"pending_partitions"`
-	Buckets           int64  `json:"buckets"`
-	HeldBuckets       int64  `json:"held_buckets"`
-	Forgiven          uint64 `json:"forgiven"`
-	StartedEmpty      uint64 `json:"started_empty"`
-	Links             []struct {
-		Region string `json:"region"`
-		Up     bool   `json:"up"`
-	} `json:"links"`
+	Name              string       `json:"name"`
+	State             string       `json:"state"`
+	Ready             bool         `json:"ready"`
+	Settled           bool         `json:"settled"`
+	PendingPartitions int          `json:"pending_partitions"`
+	Buckets           int64        `json:"buckets"`
+	HeldBuckets       int64        `json:"held_buckets"`
+	Forgiven          uint64       `json:"forgiven"`
+	StartedEmpty      uint64       `json:"started_empty"`
+	Links             []LinkStatus `json:"links"`
+}
+
+// LinkStatus is a node's link to another region.
+type LinkStatus struct {
+	Region string `json:"region"`
+	Up     bool   `json:"up"`
 }
 
 // Buckets returns the number of live buckets in the cluster, copies aside.
@@ -146,6 +149,21 @@ func (s Status) hasExactly(nodes []*Server) bool {
 		}
 	}
 	return len(s.Nodes) == len(nodes)
+}
+
+// WaitHeld waits until the cluster holds at least so many buckets, copies included.
+func (s *Server) WaitHeld(ctx context.Context, want int64) error {
+	return s.WaitFor(ctx, func(ctx context.Context) error {
+		status, err := s.Status(ctx)
+		var held int64
+		for _, n := range status.Nodes {
+			held += n.HeldBuckets
+		}
+		if err == nil && held < want {
+			err = fmt.Errorf("the cluster holds %d buckets and copies, want %d", held, want)
+		}
+		return err
+	})
 }
 
 // GRPCAddrs returns the servers' gRPC addresses, for gateway.Config.Nodes.

@@ -1,0 +1,122 @@
+package faults
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-rl/penstock/bench/internal/checker"
+	"github.com/penstock-rl/penstock/bench/rig"
+	"github.com/penstock-rl/penstock/gateway"
+)
+
+// trial is one run of one scenario: its clock, its dice, and the verdict so far.
+type trial struct {
+	Options
+	ctx      context.Context
+	dir      string
+	rng      *rand.Rand
+	began    time.Time
+	row      Row
+	timeline strings.Builder
+	cleanups []func()
+}
+
+func newTrial(ctx context.Context, name string, opts Options) (*trial, error) {
+	dir, err := os.MkdirTemp("", "penstock-"+name+"-")
+	return &trial{Options: opts, ctx: ctx, dir: dir, rng: rand.New(rand.NewPCG(opts.Seed, 0)), began: time.Now(), row: Row{Scenario: name}}, err
+}
+
+func (t *trial) now() time.Duration { return time.Since(t.began) }
+
+func (t *trial) onClose(f func()) { t.cleanups = append(t.cleanups, f) }
+
+func (t *trial) close() {
+	t.mark("end")
+	for _, f := range slices.Backward(t.cleanups) {
+		f()
+	}
+	_ = os.WriteFile(filepath.Join(t.dir, "timeline.log"), []byte(t.timeline.String()), 0o600) // only an aid to reading the logs
+}
+
+// mark puts a step on the timeline, in the checker's time and in the logs', and returns the former.
+func (t *trial) mark(format string, args ...any) time.Duration {
+	now := t.now()
+	fmt.Fprintf(&t.timeline, "%s %7.3fs %s\n", t.began.Add(now).Format("15:04:05.000"), now.Seconds(), fmt.Sprintf(format, args...))
+	return now
+}
+
+func (t *trial) miss(format string, args ...any) {
+	t.row.Misses = append(t.row.Misses, fmt.Sprintf(format, args...))
+}
+
+func (t *trial) note(format string, args ...any) {
+	t.row.Notes = append(t.row.Notes, fmt.Sprintf(format, args...))
+}
+
+// within judges a time, unless the machine is busy.
+func (t *trial) within(what string, took, limit time.Duration) {
+	if took > limit && !t.Busy {
+		t.miss("%s took %v, and may take %v", what, took.Round(time.Millisecond), limit)
+	}
+}
+
+// recovered records the end of a recovery that began at since.
+func (t *trial) recovered(what string, since, limit time.Duration) time.Duration {
+	took := t.mark("done: %s", what) - since
+	t.row.Recovery = max(t.row.Recovery, took)
+	t.within(what, took, limit)
+	return took
+}
+
+// runFor lets the load run.
+func (t *trial) runFor(d time.Duration) { sleep(t.ctx, d) }
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+// record fills in the row. underLoad is the tokens that the load was granted.
+func (t *trial) record(f checker.Findings, underLoad int64) {
+	t.row.Decisions, t.row.Fallbacks, t.row.LongestGap = f.Decisions, f.Unanswered, f.LongestGap
+	t.row.PercentOver = percent(f.Over, underLoad)
+	t.row.PercentWrong = percent(f.Wrong, f.Decisions)
+	if f.Wrong > 0 {
+		t.miss("%d checks were wrongly refused: %s", f.Wrong, f.FirstWrong)
+	}
+	if f.Decisions < f.Unanswered {
+		t.miss("most checks got no answer: %d of %d", f.Unanswered, f.Decisions+f.Unanswered)
+	}
+}
+
+func (t *trial) noFallbacks() {
+	if t.row.Fallbacks > 0 {
+		t.miss("%d checks got a fallback or a 503", t.row.Fallbacks)
+	}
+}
+
+func (t *trial) startCluster(name string, cfg rig.Config) (*rig.Cluster, error) {
+	cfg.Binary, cfg.Dir, cfg.Replicas = t.Binary, filepath.Join(t.dir, name), copies
+	c, err := rig.StartCluster(t.ctx, cfg)
+	if err == nil {
+		t.onClose(c.Close)
+	}
+	return c, err
+}
+
+// connect returns a ready gateway that takes its table from the first of the nodes.
+func (t *trial) connect(c *rig.Cluster, nodes []*rig.Server, timeout time.Duration) (*gateway.Client, error) {
+	client, err := c.Connect(t.ctx, gateway.Config{Nodes: rig.GRPCAddrs(nodes...), Timeout: timeout})
+	if err == nil {
+		t.onClose(func() { _ = client.Close() })
+	}
+	return client, err
+}

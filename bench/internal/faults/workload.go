@@ -1,0 +1,109 @@
+package faults
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/penstock-rl/penstock/bench/internal/checker"
+	"github.com/penstock-rl/penstock/bench/rig"
+	"github.com/penstock-rl/penstock/bucket/rule"
+	"github.com/penstock-rl/penstock/gateway"
+)
+
+const (
+	copies = 2
+	// exactTimeout is the gateways' timeout where no check may go unanswered, and
+	// failoverTimeout where they must give up on a node.
+	exactTimeout    = time.Second
+	failoverTimeout = 50 * time.Millisecond
+	// calm is how long the load runs before a fault, and after the recovery.
+	calm      = 600 * time.Millisecond
+	callEvery = 40 * time.Millisecond
+	idleSpent = 4
+)
+
+// workload is the traffic of most scenarios. Its three herds show different faults.
+type workload struct {
+	*trial
+	// flooded buckets are always empty, so one that is forgotten grants a new burst.
+	flooded *herd
+	// steady buckets never run out or refill, so their last balance shows every token.
+	steady *herd
+	// idle buckets are spent on once, before the fault.
+	idle *herd
+
+	load      *load
+	auditors  []auditor
+	underLoad int64 // tokens granted to the load
+}
+
+// startWorkload stores the rules and starts the load, through one gateway for
+// each list of nodes.
+func (t *trial) startWorkload(c *rig.Cluster, timeout time.Duration, homes ...[]*rig.Server) (*workload, error) {
+	w := &workload{
+		trial:   t,
+		flooded: t.newHerd(rule.Rule{ID: "flooded", Capacity: 10, RefillPerSec: 5}, 80),
+		steady:  t.newHerd(rule.Rule{ID: "steady", Capacity: 100_000, RefillPerSec: slowly, OnFailure: rule.FailClosed}, 120),
+		idle:    t.newHerd(rule.Rule{ID: "idle", Capacity: 10, RefillPerSec: slowly}, 1000),
+	}
+	for _, h := range []*herd{w.flooded, w.steady, w.idle} {
+		if err := c.PutRule(t.ctx, h.rule); err != nil {
+			return nil, err
+		}
+	}
+	if t.Busy && timeout == exactTimeout {
+		timeout = auditTimeout
+	}
+	var gateways []*gateway.Client
+	for i, nodes := range homes {
+		quick, errQuick := t.connect(c, nodes, timeout)
+		patient, errPatient := t.connect(c, nodes, auditTimeout)
+		if err := cmp.Or(errQuick, errPatient); err != nil {
+			return nil, err
+		}
+		gateways, w.auditors = append(gateways, quick), append(w.auditors, auditor{t, patient, i})
+	}
+	if err := w.auditors[0].take(w.idle, always(idleSpent)); err != nil {
+		return nil, err
+	}
+	if err := c.Nodes[0].WaitHeld(t.ctx, copies*int64(len(w.idle.buckets))); err != nil {
+		return nil, err
+	}
+	t.mark("load starts")
+	w.load = t.newLoad(gateways)
+	w.load.drive(w.flooded, callEvery)
+	w.load.drive(w.steady, callEvery)
+	t.runFor(calm)
+	return w, nil
+}
+
+// finish stops the load, drains the slow buckets and fills in the row.
+func (w *workload) finish() (checker.Findings, error) {
+	w.runFor(calm)
+	if err := w.load.stop(); err != nil {
+		return checker.Findings{}, err
+	}
+	w.mark("load has stopped")
+	load := checker.Judge(w.loaded()...)
+	w.underLoad = load.Granted
+	if err := cmp.Or(w.auditors[0].drain(w.steady), w.auditors[0].drain(w.idle)); err != nil {
+		return checker.Findings{}, err
+	}
+	all := checker.Judge(w.all()...)
+	all.LongestGap = load.LongestGap
+	w.record(all, w.underLoad)
+	return all, nil
+}
+
+func (w *workload) loaded() []checker.History {
+	return slices.Concat(w.flooded.buckets, w.steady.buckets)
+}
+
+func (w *workload) all() []checker.History { return slices.Concat(w.loaded(), w.idle.buckets) }
+
+func (w *workload) idleAreExact() {
+	if f := checker.Judge(w.idle.buckets...); f.Over > 0 {
+		w.miss("idle buckets forgot %d tokens: %s", f.Over, f.FirstOver)
+	}
+}
