@@ -72,28 +72,26 @@ func (r *Redis) Check(ctx context.Context, request load.Request) (load.Answer, e
 }
 
 // NewBatch implements load.Gateway with one pipeline a batch.
-func (r *Redis) NewBatch() load.Batch { return r.pipeline(r.command, r.answer) }
-
-// Close implements load.Gateway.
-func (r *Redis) Close() error {
-	r.client.Close()
-	return nil
-}
-
-func (r *Redis) pipeline(command func(load.Request) rueidis.Completed, answer func(rueidis.RedisResult) (load.Answer, error)) load.Batch {
+func (r *Redis) NewBatch() load.Batch {
 	var commands rueidis.Commands
 	return func(ctx context.Context, requests []load.Request, answers []load.Answer) (err error) {
 		commands = commands[:0]
 		for _, request := range requests {
-			commands = append(commands, command(request))
+			commands = append(commands, r.command(request))
 		}
 		for i, reply := range r.client.DoMulti(ctx, commands...) {
-			if answers[i], err = answer(reply); err != nil {
+			if answers[i], err = r.answer(reply); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
+}
+
+// Close implements load.Gateway.
+func (r *Redis) Close() error {
+	r.client.Close()
+	return nil
 }
 
 func (r *Redis) command(request load.Request) rueidis.Completed {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/redis/rueidis"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-rl/penstock/bench/internal/load"
 )
@@ -23,28 +24,32 @@ func ServerFlags() []string {
 }
 
 // Clone makes the buckets that load.Fill would, several times faster: it runs
-// the script once, and restores what that wrote, with its expiry, under every key.
+// the script once, and copies what that wrote, with its expiry, to every key.
+// It does not work across the slots of a cluster.
 func (r *Redis) Clone(ctx context.Context, n int) error {
-	const model = load.KeyPrefix + "model"
+	const model, pipelines = load.KeyPrefix + "model", 4
 	if _, err := r.Check(ctx, load.Request{Key: model}); err != nil {
 		return err
 	}
-	b := r.client.B()
-	replies := r.client.DoMulti(ctx, b.Dump().Key(model).Build(), b.Pttl().Key(model).Build(), b.Del().Key(model).Build())
-	value, err := replies[0].ToString()
-	if err != nil {
-		return fmt.Errorf("dump a bucket: %w", err)
-	}
-	ttl, err := replies[1].AsInt64()
-	if err != nil {
-		return fmt.Errorf("read a bucket's expiry: %w", err)
-	}
-	restore := r.pipeline(func(request load.Request) rueidis.Completed {
-		return b.Restore().Key(request.Key).Ttl(ttl).SerializedValue(value).Build()
-	}, func(reply rueidis.RedisResult) (load.Answer, error) {
-		return load.Answer{Allowed: true}, reply.Error()
-	})
-	return load.Fill(ctx, restore, n)
+	copies, running := errgroup.WithContext(ctx)
+	copies.SetLimit(pipelines)
+	err := load.Fill(running, func(ctx context.Context, requests []load.Request, answers []load.Answer) error {
+		commands := make(rueidis.Commands, len(requests))
+		for i, request := range requests {
+			commands[i] = r.client.B().Copy().Source(model).Destination(request.Key).Build()
+			answers[i].Allowed = true // a failure comes from Wait
+		}
+		copies.Go(func() error {
+			for _, reply := range r.client.DoMulti(ctx, commands...) {
+				if copied, err := reply.AsBool(); !copied {
+					return fmt.Errorf("copy a bucket: %w", cmp.Or(err, errors.New("the model is gone or the key is taken")))
+				}
+			}
+			return nil
+		})
+		return nil
+	}, n)
+	return cmp.Or(copies.Wait(), err, r.client.Do(ctx, r.client.B().Del().Key(model).Build()).Error())
 }
 
 // Purge has the server give its unused memory back to the system.
