@@ -13,6 +13,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
+	sync "sync"
 	unsafe "unsafe"
 )
 
@@ -23,19 +24,351 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// LinkMessage has any of these parts, taken in this order. The first message is
+// a hello alone, and the caller waits for its reply.
+type LinkMessage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Hello *LinkHello             `protobuf:"bytes,1,opt,name=hello,proto3" json:"hello,omitempty"`
+	// Segments of the caller's own changes, as package statecodec writes them.
+	Segments []byte `protobuf:"bytes,2,opt,name=segments,proto3" json:"segments,omitempty"`
+	// Totals that the callee asked for, as package statecodec writes them.
+	Totals []byte `protobuf:"bytes,3,opt,name=totals,proto3" json:"totals,omitempty"`
+	Offer  *Offer `protobuf:"bytes,4,opt,name=offer,proto3" json:"offer,omitempty"`
+	// A bit for each partition that the caller holds and can serve, from the low
+	// bit of the first byte. Empty when nothing has changed.
+	Ready         []byte `protobuf:"bytes,5,opt,name=ready,proto3" json:"ready,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LinkMessage) Reset() {
+	*x = LinkMessage{}
+	mi := &file_penstock_peer_v1_state_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LinkMessage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LinkMessage) ProtoMessage() {}
+
+func (x *LinkMessage) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_peer_v1_state_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LinkMessage.ProtoReflect.Descriptor instead.
+func (*LinkMessage) Descriptor() ([]byte, []int) {
+	return file_penstock_peer_v1_state_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *LinkMessage) GetHello() *LinkHello {
+	if x != nil {
+		return x.Hello
+	}
+	return nil
+}
+
+func (x *LinkMessage) GetSegments() []byte {
+	if x != nil {
+		return x.Segments
+	}
+	return nil
+}
+
+func (x *LinkMessage) GetTotals() []byte {
+	if x != nil {
+		return x.Totals
+	}
+	return nil
+}
+
+func (x *LinkMessage) GetOffer() *Offer {
+	if x != nil {
+		return x.Offer
+	}
+	return nil
+}
+
+func (x *LinkMessage) GetReady() []byte {
+	if x != nil {
+		return x.Ready
+	}
+	return nil
+}
+
+type LinkHello struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Region  string                 `protobuf:"bytes,2,opt,name=region,proto3" json:"region,omitempty"`
+	// The caller's run, which is also the origin of its segments.
+	Boot uint64 `protobuf:"fixed64,3,opt,name=boot,proto3" json:"boot,omitempty"`
+	// The run that the caller believes it is calling.
+	CalleeBoot uint64 `protobuf:"fixed64,4,opt,name=callee_boot,json=calleeBoot,proto3" json:"callee_boot,omitempty"`
+	// Lets a callee that has just restarted find its cluster at once.
+	GossipAddress string `protobuf:"bytes,5,opt,name=gossip_address,json=gossipAddress,proto3" json:"gossip_address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LinkHello) Reset() {
+	*x = LinkHello{}
+	mi := &file_penstock_peer_v1_state_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LinkHello) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LinkHello) ProtoMessage() {}
+
+func (x *LinkHello) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_peer_v1_state_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LinkHello.ProtoReflect.Descriptor instead.
+func (*LinkHello) Descriptor() ([]byte, []int) {
+	return file_penstock_peer_v1_state_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *LinkHello) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *LinkHello) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *LinkHello) GetBoot() uint64 {
+	if x != nil {
+		return x.Boot
+	}
+	return 0
+}
+
+func (x *LinkHello) GetCalleeBoot() uint64 {
+	if x != nil {
+		return x.CalleeBoot
+	}
+	return 0
+}
+
+func (x *LinkHello) GetGossipAddress() string {
+	if x != nil {
+		return x.GossipAddress
+	}
+	return ""
+}
+
+// Offer lists what the caller has of the partitions that the callee holds in
+// the caller's view. From here on it sends the callee all its changes to them.
+type Offer struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Id          uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	ViewVersion uint64                 `protobuf:"fixed64,2,opt,name=view_version,json=viewVersion,proto3" json:"view_version,omitempty"`
+	// Totals without buckets, as package statecodec writes them.
+	Versions      []byte `protobuf:"bytes,3,opt,name=versions,proto3" json:"versions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Offer) Reset() {
+	*x = Offer{}
+	mi := &file_penstock_peer_v1_state_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Offer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Offer) ProtoMessage() {}
+
+func (x *Offer) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_peer_v1_state_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Offer.ProtoReflect.Descriptor instead.
+func (*Offer) Descriptor() ([]byte, []int) {
+	return file_penstock_peer_v1_state_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Offer) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Offer) GetViewVersion() uint64 {
+	if x != nil {
+		return x.ViewVersion
+	}
+	return 0
+}
+
+func (x *Offer) GetVersions() []byte {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+type LinkReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many messages have been applied.
+	Applied uint64 `protobuf:"varint,1,opt,name=applied,proto3" json:"applied,omitempty"`
+	// Partitions whose totals the callee wants.
+	Wanted []uint32 `protobuf:"varint,2,rep,packed,name=wanted,proto3" json:"wanted,omitempty"`
+	// The id of an offer, once the callee has everything in it.
+	Absorbed      uint64 `protobuf:"varint,3,opt,name=absorbed,proto3" json:"absorbed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LinkReply) Reset() {
+	*x = LinkReply{}
+	mi := &file_penstock_peer_v1_state_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LinkReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LinkReply) ProtoMessage() {}
+
+func (x *LinkReply) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_peer_v1_state_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LinkReply.ProtoReflect.Descriptor instead.
+func (*LinkReply) Descriptor() ([]byte, []int) {
+	return file_penstock_peer_v1_state_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *LinkReply) GetApplied() uint64 {
+	if x != nil {
+		return x.Applied
+	}
+	return 0
+}
+
+func (x *LinkReply) GetWanted() []uint32 {
+	if x != nil {
+		return x.Wanted
+	}
+	return nil
+}
+
+func (x *LinkReply) GetAbsorbed() uint64 {
+	if x != nil {
+		return x.Absorbed
+	}
+	return 0
+}
+
 var File_penstock_peer_v1_state_proto protoreflect.FileDescriptor
 
 const file_penstock_peer_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1cpenstock/peer/v1/state.proto\x12\x10penstock.peer.v1B6Z4github.com/penstock-rl/penstock/node/internal/peerpbb\x06proto3"
+	"\x1cpenstock/peer/v1/state.proto\x12\x10penstock.peer.v1\"\xb9\x01\n" +
+	"\vLinkMessage\x121\n" +
+	"\x05hello\x18\x01 \x01(\v2\x1b.penstock.peer.v1.LinkHelloR\x05hello\x12\x1a\n" +
+	"\bsegments\x18\x02 \x01(\fR\bsegments\x12\x16\n" +
+	"\x06totals\x18\x03 \x01(\fR\x06totals\x12-\n" +
+	"\x05offer\x18\x04 \x01(\v2\x17.penstock.peer.v1.OfferR\x05offer\x12\x14\n" +
+	"\x05ready\x18\x05 \x01(\fR\x05ready\"\x99\x01\n" +
+	"\tLinkHello\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
+	"\x06region\x18\x02 \x01(\tR\x06region\x12\x12\n" +
+	"\x04boot\x18\x03 \x01(\x06R\x04boot\x12\x1f\n" +
+	"\vcallee_boot\x18\x04 \x01(\x06R\n" +
+	"calleeBoot\x12%\n" +
+	"\x0egossip_address\x18\x05 \x01(\tR\rgossipAddress\"V\n" +
+	"\x05Offer\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12!\n" +
+	"\fview_version\x18\x02 \x01(\x06R\vviewVersion\x12\x1a\n" +
+	"\bversions\x18\x03 \x01(\fR\bversions\"Y\n" +
+	"\tLinkReply\x12\x18\n" +
+	"\aapplied\x18\x01 \x01(\x04R\aapplied\x12\x16\n" +
+	"\x06wanted\x18\x02 \x03(\rR\x06wanted\x12\x1a\n" +
+	"\babsorbed\x18\x03 \x01(\x04R\babsorbed2O\n" +
+	"\x05State\x12F\n" +
+	"\x04Link\x12\x1d.penstock.peer.v1.LinkMessage\x1a\x1b.penstock.peer.v1.LinkReply(\x010\x01B6Z4github.com/penstock-rl/penstock/node/internal/peerpbb\x06proto3"
 
-var file_penstock_peer_v1_state_proto_goTypes = []any{}
+var (
+	file_penstock_peer_v1_state_proto_rawDescOnce sync.Once
+	file_penstock_peer_v1_state_proto_rawDescData []byte
+)
+
+func file_penstock_peer_v1_state_proto_rawDescGZIP() []byte {
+	file_penstock_peer_v1_state_proto_rawDescOnce.Do(func() {
+		file_penstock_peer_v1_state_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_penstock_peer_v1_state_proto_rawDesc), len(file_penstock_peer_v1_state_proto_rawDesc)))
+	})
+	return file_penstock_peer_v1_state_proto_rawDescData
+}
+
+var file_penstock_peer_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_penstock_peer_v1_state_proto_goTypes = []any{
+	(*LinkMessage)(nil), // 0: penstock.peer.v1.LinkMessage
+	(*LinkHello)(nil),   // 1: penstock.peer.v1.LinkHello
+	(*Offer)(nil),       // 2: penstock.peer.v1.Offer
+	(*LinkReply)(nil),   // 3: penstock.peer.v1.LinkReply
+}
 var file_penstock_peer_v1_state_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: penstock.peer.v1.LinkMessage.hello:type_name -> penstock.peer.v1.LinkHello
+	2, // 1: penstock.peer.v1.LinkMessage.offer:type_name -> penstock.peer.v1.Offer
+	0, // 2: penstock.peer.v1.State.Link:input_type -> penstock.peer.v1.LinkMessage
+	3, // 3: penstock.peer.v1.State.Link:output_type -> penstock.peer.v1.LinkReply
+	3, // [3:4] is the sub-list for method output_type
+	2, // [2:3] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_penstock_peer_v1_state_proto_init() }
@@ -49,12 +382,13 @@ func file_penstock_peer_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_peer_v1_state_proto_rawDesc), len(file_penstock_peer_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   0,
+			NumMessages:   4,
 			NumExtensions: 0,
-			NumServices:   0,
+			NumServices:   1,
 		},
 		GoTypes:           file_penstock_peer_v1_state_proto_goTypes,
 		DependencyIndexes: file_penstock_peer_v1_state_proto_depIdxs,
+		MessageInfos:      file_penstock_peer_v1_state_proto_msgTypes,
 	}.Build()
 	File_penstock_peer_v1_state_proto = out.File
 	file_penstock_peer_v1_state_proto_goTypes = nil

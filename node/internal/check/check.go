@@ -1,0 +1,200 @@
+// Package check answers gateways: it serves each operation from the table,
+// forwards it to the node that should, or says that it was not served, which is
+// safe to retry. It also hands out the partition table and the rules.
+package check
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"sync/atomic"
+
+	"github.com/penstock-rl/penstock/bucket/op"
+	"github.com/penstock-rl/penstock/bucket/rule/ruleset"
+	"github.com/penstock-rl/penstock/bucket/table"
+	"github.com/penstock-rl/penstock/node/internal/handover"
+	"github.com/penstock-rl/penstock/node/internal/member"
+	"github.com/penstock-rl/penstock/ring"
+	"github.com/penstock-rl/penstock/rpc"
+	"github.com/penstock-rl/penstock/rpc/auth"
+	"github.com/penstock-rl/penstock/rpc/stream"
+)
+
+// maxForwards lets a check reach a new owner, and go on from there to the old one.
+const maxForwards = 2
+
+// Config connects a Service to its node.
+type Config struct {
+	Table   *table.Table
+	Tracker *handover.Tracker
+	// Rules returns the node's rules, or nil until they are fit to hand out.
+	Rules func() *ruleset.Set
+	// Report is given the report in each GetView, which may be nil.
+	Report  func(*rpc.GatewayReport)
+	Secrets auth.Secrets
+	TLS     *tls.Config
+	Logger  *slog.Logger
+}
+
+// Service is the node as gateways see it. It is safe for concurrent use.
+type Service struct {
+	config Config
+	server *stream.Server
+	pool   *stream.Pool
+	known  atomic.Pointer[cluster]
+
+	batches, operations, forwarded, notServed atomic.Uint64
+}
+
+// cluster is an immutable view, with a stream to each other member by its boot.
+type cluster struct {
+	view    *member.View
+	streams map[uint64]*stream.Client
+}
+
+// New returns a service with its first view.
+func New(config Config, view *member.View) *Service {
+	s := &Service{config: config}
+	s.server = stream.NewServer(s, config.Secrets, config.Logger)
+	// Gossip reports lost members, so the streams need not.
+	s.pool = stream.NewPool(stream.Config{Token: config.Secrets.PeerToken(), TLS: config.TLS, Logger: slog.New(slog.DiscardHandler)})
+	s.SetView(view)
+	return s
+}
+
+// SetView opens streams to a view's members, and hands out its table.
+func (s *Service) SetView(view *member.View) {
+	var endpoints []stream.Endpoint
+	for _, m := range view.Members {
+		if m.Boot != view.Self.Boot {
+			endpoints = append(endpoints, stream.Endpoint{Addr: m.Addr, Boot: m.Boot})
+		}
+	}
+	s.pool.Set(endpoints, func(clients []*stream.Client) {
+		c := &cluster{view: view, streams: make(map[uint64]*stream.Client, len(clients))}
+		for i, client := range clients {
+			c.streams[endpoints[i].Boot] = client
+		}
+		s.known.Store(c)
+	})
+}
+
+// ServeStream serves a direct check stream.
+func (s *Service) ServeStream(conn net.Conn) { s.server.ServeConn(conn) }
+
+// Versions implements stream.Handler.
+func (s *Service) Versions() stream.Versions {
+	view, rules := s.known.Load().view, s.config.Rules()
+	if rules == nil || len(view.Table.Nodes()) == 0 {
+		return stream.Versions{}
+	}
+	return stream.Versions{Table: view.Version, Rules: rules.Version()}
+}
+
+// Serve implements stream.Handler.
+func (s *Service) Serve(r *stream.Request) (finish func(context.Context)) {
+	if len(r.Ops) == 0 {
+		return nil
+	}
+	s.batches.Add(1)
+	s.operations.Add(uint64(len(r.Ops)))
+	plan := s.config.Tracker.Plan(r.Received)
+	if plan == nil {
+		s.decline(r.Results)
+		return nil
+	}
+	rules := s.config.Rules()
+	current := rules != nil && rules.Version() == r.RulesVersion
+	marked := r.Failover || r.Forwarded > 0
+
+	var fan *stream.Fan
+	for from, to := 0, 0; from < len(r.Ops); from = to {
+		to = from + op.GroupLen(r.Ops[from:])
+		ops, results := r.Ops[from:to], r.Results[from:to]
+		if !r.Admin && resetsRule(ops) {
+			op.Fill(results, op.Forbidden)
+			continue
+		}
+		partition := ring.Partition(ops[0].Key)
+		route := plan.Routes[partition]
+		var next *stream.Client
+		if !route.Serve && (!route.Ready || !marked) && r.Forwarded < maxForwards {
+			next = s.known.Load().next(plan.View, route)
+		}
+		if next == nil && route.Ready {
+			s.config.Table.Apply(r.Received, partition, ops, results, current)
+		} else if fault := op.CheckGroup(ops); fault != op.Allowed {
+			op.Fill(results, fault)
+		} else if next == nil {
+			s.decline(results)
+		} else {
+			if fan == nil {
+				fan = new(stream.Fan)
+			}
+			fan.Add(next, false, from, to)
+			s.forwarded.Add(uint64(len(ops)))
+		}
+	}
+	if fan == nil {
+		return nil
+	}
+	return forward(fan, r)
+}
+
+// forward leaves a quarter of the client's time for the reply, so that a dead
+// end does not cost the rest of the batch its answers.
+func forward(fan *stream.Fan, r *stream.Request) func(context.Context) {
+	call := stream.Call{Start: r.Received, Deadline: r.Received + r.Timeout*3/4, RulesVersion: r.RulesVersion, Forwarded: r.Forwarded + 1}
+	return func(ctx context.Context) {
+		_ = fan.Do(ctx, call, r.Ops, r.Results) // the results say what became of each
+	}
+}
+
+// next returns the first stream of a route that is up, or nil.
+func (c *cluster) next(view *member.View, route handover.Route) *stream.Client {
+	for _, index := range route.Next {
+		if index >= 0 {
+			if client := c.streams[view.Members[index].Boot]; client != nil && !client.Down() {
+				return client
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Service) decline(results []op.Result) {
+	op.Fill(results, op.NotServed)
+	s.notServed.Add(uint64(len(results)))
+}
+
+// resetsRule reports whether a group needs the admin token. Ad-hoc buckets do
+// not: whoever may check them also chooses their limits.
+func resetsRule(ops []op.Op) bool {
+	for i := range ops {
+		if ops[i].Verb == op.Reset && !ops[i].AdHoc {
+			return true
+		}
+	}
+	return false
+}
+
+// Stats are a service's counters.
+type Stats struct {
+	// Connected gateways have a stream open. Active ones have been sending checks.
+	Connected, Active                         int
+	Batches, Operations, Forwarded, NotServed uint64
+}
+
+// Stats returns the counters.
+func (s *Service) Stats() Stats {
+	stats := Stats{Batches: s.batches.Load(), Operations: s.operations.Load(), Forwarded: s.forwarded.Load(), NotServed: s.notServed.Load()}
+	stats.Connected, stats.Active = s.server.Gateways()
+	return stats
+}
+
+// Close ends every stream, in both directions.
+func (s *Service) Close() {
+	s.server.Close()
+	s.pool.Close()
+}

@@ -1,0 +1,81 @@
+package check
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/penstock-rl/penstock/node/internal/member"
+	"github.com/penstock-rl/penstock/ring"
+	"github.com/penstock-rl/penstock/rpc"
+)
+
+// chunkBytes is where a message takes no more rules.
+const chunkBytes = 256 << 10
+
+// Register offers the Node service.
+func (s *Service) Register(server *grpc.Server) {
+	rpc.RegisterNodeServer(server, nodeServer{service: s})
+}
+
+type nodeServer struct {
+	rpc.UnimplementedNodeServer
+	service *Service
+}
+
+func notJoined() error {
+	return status.Error(codes.Unavailable, "the node has not joined its cluster and loaded its rules yet")
+}
+
+func (n nodeServer) Check(stream rpc.Node_CheckServer) error {
+	return n.service.server.ServeGRPC(stream)
+}
+
+func (n nodeServer) GetView(_ context.Context, request *rpc.GetViewRequest) (*rpc.View, error) {
+	s := n.service
+	view, rules := s.known.Load().view, s.config.Rules()
+	if rules == nil || len(view.Table.Nodes()) == 0 {
+		return nil, notJoined()
+	}
+	s.config.Report(request.GetReport())
+	_, gateways := s.server.Gateways()
+	reply := &rpc.View{TableVersion: view.Version, RulesVersion: rules.Version(), Gateways: uint32(gateways)}
+	if request.GetTableVersion() != view.Version {
+		reply.Table = encodeTable(view)
+	}
+	return reply, nil
+}
+
+func encodeTable(view *member.View) *rpc.Table {
+	t := &rpc.Table{Copies: uint32(view.Table.Copies()), Holders: make([]uint32, 0, ring.Partitions*view.Table.Copies())}
+	for _, name := range view.Table.Nodes() {
+		m, _ := view.Member(name)
+		t.Nodes = append(t.Nodes, &rpc.TableNode{Name: name, Address: m.Addr})
+	}
+	for p := range ring.Partitions {
+		for _, holder := range view.Table.Holders(p) {
+			t.Holders = append(t.Holders, uint32(holder))
+		}
+	}
+	return t
+}
+
+func (n nodeServer) GetRules(_ *rpc.GetRulesRequest, stream rpc.Node_GetRulesServer) error {
+	rules := n.service.config.Rules()
+	if rules == nil {
+		return notJoined()
+	}
+	chunk, size := &rpc.RulesChunk{Version: rules.Version()}, 0
+	for _, encoded := range rules.Encoded() {
+		if size > 0 && size+len(encoded) > chunkBytes {
+			if err := stream.Send(chunk); err != nil {
+				return err
+			}
+			chunk, size = &rpc.RulesChunk{Version: rules.Version()}, 0
+		}
+		chunk.Rules, size = append(chunk.Rules, encoded), size+len(encoded)
+	}
+	return stream.Send(chunk)
+}

@@ -1,0 +1,111 @@
+package region
+
+import (
+	"math"
+	"time"
+
+	"github.com/penstock-rl/penstock/bucket"
+	"github.com/penstock-rl/penstock/bucket/table"
+)
+
+// lateAfter is the age from which spending has missed its round, and is sent only
+// as far as it has not refilled.
+const lateAfter = 2*interval + interval/2
+
+// unsent is what one bucket has spent that a region has not been told.
+type unsent struct {
+	partition int32
+	reset     bool // before the amount
+	limit     bucket.Limit
+	amount    int64
+	// owed is the part of amount that had not refilled at last. It only ever
+	// lowers what is sent, so it need not be exact.
+	owed        float64
+	first, last time.Duration
+}
+
+func unsentOf(now time.Duration, partition int, c *table.Change) unsent {
+	return unsent{
+		partition: int32(partition), reset: c.Kind == table.Reset, limit: c.Limit,
+		amount: c.Amount, owed: float64(max(0, c.Amount)), first: now, last: now,
+	}
+}
+
+func (u *unsent) refill(now time.Duration) float64 {
+	return (now - u.last).Seconds() * u.limit.Rate.PerSecond()
+}
+
+// then returns u followed by later.
+func (u unsent) then(later unsent) unsent {
+	if later.reset {
+		return later
+	}
+	later.owed = max(0, max(0, u.owed-u.refill(later.last))+later.owed+float64(min(0, later.amount)))
+	later.amount += u.amount
+	later.reset, later.first = u.reset, u.first
+	return later
+}
+
+// due returns what is worth sending now. A backlog is not charged as new: late
+// spending counts only while it is still owed, and a late refund or reset only
+// while refill has not done the same.
+func (u *unsent) due(now time.Duration) (reset bool, amount int64) {
+	if now-u.first < lateAfter {
+		return u.reset, u.amount
+	}
+	refill := u.refill(now)
+	reset = u.reset && (u.limit.Capacity == 0 || refill < float64(u.limit.Capacity))
+	if u.amount < 0 {
+		return reset, int64(min(0, float64(u.amount)+math.Floor(refill)))
+	}
+	return reset, min(u.amount, int64(math.Ceil(max(0, u.owed-refill))))
+}
+
+// outbox coalesces spending by bucket, up to a number of buckets.
+type outbox struct {
+	buckets map[table.ID]unsent
+	most    int
+}
+
+func newOutbox(most int) outbox { return outbox{buckets: map[table.ID]unsent{}, most: most} }
+
+// add reports false if there is no room for another bucket.
+func (o *outbox) add(id table.ID, u unsent) bool {
+	if earlier, ok := o.buckets[id]; ok {
+		u = earlier.then(u)
+	} else if len(o.buckets) >= o.most {
+		return false
+	}
+	o.buckets[id] = u
+	return true
+}
+
+// prune forgets what is no longer worth sending.
+func (o *outbox) prune(now time.Duration) {
+	for id, u := range o.buckets {
+		if reset, amount := u.due(now); !reset && amount == 0 {
+			delete(o.buckets, id)
+		}
+	}
+}
+
+// take removes up to so many buckets, and returns them with their changes by partition.
+func (o *outbox) take(now time.Duration, most int) (taken map[table.ID]unsent, changes map[int][]table.Change) {
+	taken, changes = map[table.ID]unsent{}, map[int][]table.Change{}
+	for id, u := range o.buckets {
+		if len(taken) == most {
+			break
+		}
+		delete(o.buckets, id)
+		taken[id] = u
+		p := int(u.partition)
+		reset, amount := u.due(now)
+		if reset {
+			changes[p] = append(changes[p], table.Change{ID: id, Kind: table.Reset, Limit: u.limit})
+		}
+		if amount != 0 {
+			changes[p] = append(changes[p], table.Change{ID: id, Kind: table.Add, Limit: u.limit, Amount: amount})
+		}
+	}
+	return taken, changes
+}

@@ -1,0 +1,204 @@
+// Package node composes one Penstock node from its parts. It owns no listener but
+// gossip's: the binary gives it a gRPC server, connections and routes.
+//
+// The package is exported for the penstock command. It is not for other
+// programs, and may change in any release.
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+
+	"github.com/penstock-rl/penstock/bucket/rule/ruleset"
+	"github.com/penstock-rl/penstock/bucket/table"
+	"github.com/penstock-rl/penstock/node/internal/admin"
+	"github.com/penstock-rl/penstock/node/internal/check"
+	"github.com/penstock-rl/penstock/node/internal/handover"
+	"github.com/penstock-rl/penstock/node/internal/member"
+	"github.com/penstock-rl/penstock/node/internal/metrics"
+	"github.com/penstock-rl/penstock/node/internal/peers"
+	"github.com/penstock-rl/penstock/node/internal/region"
+	"github.com/penstock-rl/penstock/node/internal/rulestore"
+	"github.com/penstock-rl/penstock/node/internal/sight"
+	"github.com/penstock-rl/penstock/node/internal/snapshot"
+	"github.com/penstock-rl/penstock/node/internal/spread"
+	"github.com/penstock-rl/penstock/ring"
+	"github.com/penstock-rl/penstock/rpc/auth"
+	"github.com/penstock-rl/penstock/rpc/stream"
+)
+
+// Config describes a node. Its fields are the flags of penstock serve.
+type Config struct {
+	Name, Cluster, Region string
+	Gossip, Advertise     string
+	// GRPCAddr is the gRPC listener as bound.
+	GRPCAddr    string
+	Join        []string
+	PeerRegions map[string][]string
+	Replicas    int
+	DataDir     string
+	Rules       string
+	// MaxMemory bounds the whole process, and is at least 64 MiB.
+	MaxMemory int64
+	Secrets   auth.Secrets
+	// TLS is for dialling other nodes.
+	TLS *tls.Config
+	// OnRules, if set, is called when the rules have changed, before the change is
+	// acknowledged.
+	OnRules func(context.Context)
+	Logger  *slog.Logger
+}
+
+// Node is a running node. It is safe for concurrent use.
+type Node struct {
+	config  Config
+	budget  Budget
+	table   *table.Table
+	saver   *snapshot.Saver // nil without a data directory
+	peers   *peers.Pool
+	rules   *rulestore.Store
+	cluster *member.Cluster
+	tracker *handover.Tracker
+	regions *region.Links
+	spread  *spread.Spreader
+	sight   *sight.Sight
+	check   *check.Service
+
+	synced  atomic.Bool // the rules have been compared with the cluster's
+	joining sync.Mutex  // keeps a late join from undoing Leave
+	leaving atomic.Bool
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// New loads what the node has saved and starts it. It joins its cluster in the
+// background.
+func New(config Config) (*Node, error) {
+	n := &Node{config: config, budget: Divide(config.MaxMemory, len(config.PeerRegions) > 0)}
+	if n.config.Logger == nil {
+		n.config.Logger = slog.New(slog.DiscardHandler)
+	}
+	boot := rand.Uint64() | 1
+	if err := n.open(boot); err != nil {
+		_ = n.closeStores()
+		return nil, err
+	}
+	logger, view := n.config.Logger, n.cluster.View()
+	n.tracker = handover.New(stream.Now(), n.table, view, logger)
+	n.regions = region.Start(n.peers, n.budget.Regions, logger)
+	spreading := spread.Config{
+		Cluster: config.Cluster, Region: config.Region, Boot: boot,
+		Table: n.table, Tracker: n.tracker, Introduce: n.cluster.Introduce, Logger: logger,
+	}
+	if len(config.PeerRegions) > 0 {
+		spreading.Share = n.regions.Share
+	}
+	n.spread = spread.Start(spreading)
+	n.sight = sight.New(sight.Config{Local: n.status, Members: n.peers.Members, Logger: logger})
+	n.check = check.New(check.Config{
+		Table: n.table, Tracker: n.tracker, Rules: n.currentRules, Report: n.sight.Record,
+		Secrets: config.Secrets, TLS: config.TLS, Logger: logger,
+	}, view)
+
+	ctx, stop := context.WithCancel(context.Background())
+	n.stop = stop
+	n.running.Go(func() { n.follow(ctx) })
+	n.running.Go(func() { n.sweep(ctx) })
+	return n, nil
+}
+
+// open makes the parts that can fail.
+func (n *Node) open(boot uint64) (err error) {
+	c := &n.config
+	if c.MaxMemory < MinMemory {
+		return fmt.Errorf("a node needs at least %d MiB of memory", MinMemory>>20)
+	}
+	epoch := time.Now().Add(-stream.Now())
+	if n.table, err = table.New(table.Config{Partitions: ring.Partitions, MaxBytes: n.budget.Table, Origin: boot, Epoch: epoch}); err != nil {
+		return err
+	}
+	if c.DataDir != "" {
+		if n.saver, err = snapshot.Open(c.DataDir, n.table, c.Logger); err != nil {
+			return err
+		}
+	}
+	n.peers, err = peers.New(c.PeerRegions, func(addr string) []grpc.DialOption {
+		return auth.DialOptions(c.Secrets.PeerToken(), auth.ClientTLS(c.TLS, addr))
+	})
+	if err != nil {
+		return err
+	}
+	n.rules, err = rulestore.Open(rulestore.Config{
+		Source: c.Rules, DataDir: c.DataDir, NodeName: c.Name,
+		Members: n.peers.Members, Regions: n.peers.Regions, OnChange: n.handRules, Logger: c.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	n.cluster, err = member.Start(member.Config{
+		Name: c.Name, Cluster: c.Cluster, Region: c.Region, Bind: c.Gossip, Advertise: c.Advertise, GRPCAddr: c.GRPCAddr,
+		Seeds: c.Join, Boot: boot, Replicas: c.Replicas, Keys: c.Secrets.GossipKeys(), Logger: c.Logger,
+	})
+	return err
+}
+
+// currentRules hides rules that may be older than the cluster's, or only empty
+// for want of any: gateways would take them for a change.
+func (n *Node) currentRules() *ruleset.Set {
+	if !n.synced.Load() || !n.rules.Loaded() {
+		return nil
+	}
+	return n.rules.Current()
+}
+
+func (n *Node) handRules(ctx context.Context) {
+	if n.config.OnRules != nil && n.synced.Load() {
+		n.config.OnRules(ctx)
+	}
+}
+
+// Register adds the services for gateways and for other nodes.
+func (n *Node) Register(server *grpc.Server) {
+	n.check.Register(server)
+	n.spread.Register(server)
+	n.rules.Register(server)
+	n.sight.Register(server)
+	(&region.Receiver{Region: n.config.Region, Table: n.table, Tracker: n.tracker, Peers: n.peers, Ready: n.Ready}).Register(server)
+}
+
+// ServeStream serves a direct check stream from stream.Split, and checks its token.
+func (n *Node) ServeStream(conn net.Conn) { n.check.ServeStream(conn) }
+
+// Admin returns every route under /admin/. It checks no credential.
+func (n *Node) Admin(buckets admin.Buckets) http.Handler {
+	sight := n.sight.Handler()
+	rest := admin.New(admin.Config{Rules: n.rules, Buckets: buckets, Logger: n.config.Logger})
+	// A ServeMux would redirect a client key such as "a//b" to a cleaned path.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/admin/cluster" || r.URL.Path == "/admin/top" {
+			sight.ServeHTTP(w, r)
+		} else {
+			rest.ServeHTTP(w, r)
+		}
+	})
+}
+
+// Collector returns the node's metrics.
+func (n *Node) Collector() prometheus.Collector { return metrics.NewCollector(n.status) }
+
+// GossipAddr returns the address that other nodes can join.
+func (n *Node) GossipAddr() string { return n.cluster.View().Self.Gossip }
+
+// Failed delivers an error if the node must stop, because a live one has its name.
+func (n *Node) Failed() <-chan error { return n.cluster.Failed() }

@@ -1,0 +1,42 @@
+package node
+
+import (
+	"slices"
+
+	"github.com/penstock-rl/penstock/node/internal/sight"
+	"github.com/penstock-rl/penstock/ring"
+)
+
+// status gathers the parts' counters.
+func (n *Node) status() sight.NodeStatus {
+	view, rules := n.cluster.View(), n.rules.Current()
+	buckets, handover, checks, spread := n.table.Stats(), n.tracker.Status(), n.check.Stats(), n.spread.Stats()
+	ready := n.Ready()
+	s := sight.NodeStatus{
+		Name: view.Self.Name, State: view.Self.State.String(), Address: view.Self.Addr, Region: n.config.Region,
+		Ready: ready, Settled: ready && handover.Settled && handover.View == view, Members: len(view.Members),
+		TableVersion: view.Version, RulesVersion: rules.Version(), Rules: rules.Len(),
+		PendingPartitions: handover.Pending + handover.Leftover,
+		HeldBuckets:       buckets.Buckets, TableBytes: buckets.Bytes, MaxTableBytes: n.budget.Table, Gateways: checks.Active,
+
+		Allowed: buckets.Allowed, Refused: buckets.Refused, Expired: buckets.Expired, Forgiven: buckets.Forgiven,
+		Forwarded: checks.Forwarded, NotServed: checks.NotServed, Batches: checks.Batches, Operations: checks.Operations,
+		Pauses: handover.Pauses, TotalsReceived: handover.TotalsReceived, StartedEmpty: handover.StartedEmpty,
+		TotalsSent: spread.TotalsSent, AmountsDropped: spread.Dropped, ReplicationLag: spread.Lag,
+	}
+	if self := slices.Index(view.Table.Nodes(), view.Self.Name); self >= 0 {
+		for p := range ring.Partitions {
+			if int(view.Table.Holders(p)[0]) == self {
+				s.Partitions++
+				s.Buckets += int64(n.table.Len(p))
+			}
+		}
+	}
+	if n.saver != nil {
+		s.SaveErrors = n.saver.Errors()
+	}
+	for _, link := range n.regions.Stats() {
+		s.Links = append(s.Links, sight.RegionLink(link))
+	}
+	return s
+}
