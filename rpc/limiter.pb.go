@@ -38,7 +38,8 @@ const (
 	// No bucket was consulted: no node answered for a rule that fails closed, or
 	// the gateway has no rules yet.
 	Source_SOURCE_UNAVAILABLE Source = 5
-	// No limit applies.
+	// No bucket was needed: no limit applies, or the rule refuses a request that
+	// lacks its key.
 	Source_SOURCE_NONE Source = 6
 )
 
@@ -427,7 +428,9 @@ func (x *RefundRequest) GetCost() int64 {
 }
 
 type RefundResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whole tokens in the bucket afterwards.
+	Remaining     int64 `protobuf:"varint,1,opt,name=remaining,proto3" json:"remaining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -460,6 +463,13 @@ func (x *RefundResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use RefundResponse.ProtoReflect.Descriptor instead.
 func (*RefundResponse) Descriptor() ([]byte, []int) {
 	return file_penstock_v1_limiter_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RefundResponse) GetRemaining() int64 {
+	if x != nil {
+		return x.Remaining
+	}
+	return 0
 }
 
 type SpendRequest struct {
@@ -524,7 +534,9 @@ func (x *SpendRequest) GetCost() int64 {
 }
 
 type SpendResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whole tokens in the bucket afterwards: 0 if it is overdrawn.
+	Remaining     int64 `protobuf:"varint,1,opt,name=remaining,proto3" json:"remaining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -557,6 +569,13 @@ func (x *SpendResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use SpendResponse.ProtoReflect.Descriptor instead.
 func (*SpendResponse) Descriptor() ([]byte, []int) {
 	return file_penstock_v1_limiter_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SpendResponse) GetRemaining() int64 {
+	if x != nil {
+		return x.Remaining
+	}
+	return 0
 }
 
 var File_penstock_v1_limiter_proto protoreflect.FileDescriptor
@@ -592,14 +611,16 @@ const file_penstock_v1_limiter_proto_rawDesc = "" +
 	"\n" +
 	"client_key\x18\x01 \x01(\tR\tclientKey\x12\x17\n" +
 	"\arule_id\x18\x02 \x01(\tR\x06ruleId\x12\x12\n" +
-	"\x04cost\x18\x03 \x01(\x03R\x04cost\"\x10\n" +
-	"\x0eRefundResponse\"Z\n" +
+	"\x04cost\x18\x03 \x01(\x03R\x04cost\".\n" +
+	"\x0eRefundResponse\x12\x1c\n" +
+	"\tremaining\x18\x01 \x01(\x03R\tremaining\"Z\n" +
 	"\fSpendRequest\x12\x1d\n" +
 	"\n" +
 	"client_key\x18\x01 \x01(\tR\tclientKey\x12\x17\n" +
 	"\arule_id\x18\x02 \x01(\tR\x06ruleId\x12\x12\n" +
-	"\x04cost\x18\x03 \x01(\x03R\x04cost\"\x0f\n" +
-	"\rSpendResponse*\x93\x01\n" +
+	"\x04cost\x18\x03 \x01(\x03R\x04cost\"-\n" +
+	"\rSpendResponse\x12\x1c\n" +
+	"\tremaining\x18\x01 \x01(\x03R\tremaining*\x93\x01\n" +
 	"\x06Source\x12\x16\n" +
 	"\x12SOURCE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vSOURCE_NODE\x10\x01\x12\x10\n" +

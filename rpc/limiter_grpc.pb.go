@@ -42,6 +42,9 @@ const (
 //	UNAUTHENTICATED   a check token is set, and the metadata lacks
 //	                  "authorization: Bearer TOKEN"
 //
+// Refund and Spend fail with UNAVAILABLE when no node confirms them, and so does
+// any call to a server that is shutting down.
+//
 // Do not retry a call that timed out: it may have been charged.
 type LimiterClient interface {
 	// Check spends tokens from one bucket, if they are there.
@@ -132,6 +135,9 @@ func (c *limiterClient) Spend(ctx context.Context, in *SpendRequest, opts ...grp
 //	                  too many checks or attributes
 //	UNAUTHENTICATED   a check token is set, and the metadata lacks
 //	                  "authorization: Bearer TOKEN"
+//
+// Refund and Spend fail with UNAVAILABLE when no node confirms them, and so does
+// any call to a server that is shutting down.
 //
 // Do not retry a call that timed out: it may have been charged.
 type LimiterServer interface {

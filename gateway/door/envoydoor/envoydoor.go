@@ -1,0 +1,106 @@
+// Package envoydoor serves Envoy's rate limit service, version 3. It checks no
+// credentials, and is exported only for the penstock binary.
+//
+// Each descriptor is matched against the rules by itself, with the domain and
+// its entries as attributes. One request is all or nothing, and charges each
+// bucket once, at its largest cost.
+package envoydoor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc"
+
+	"github.com/penstock-rl/penstock/bucket"
+	"github.com/penstock-rl/penstock/gateway"
+	"github.com/penstock-rl/penstock/gateway/door/internal/api"
+)
+
+// Register adds the service to server.
+func Register(server *grpc.Server, limiter *gateway.Client) {
+	rls.RegisterRateLimitServiceServer(server, &service{limiter: limiter})
+}
+
+type service struct {
+	rls.UnimplementedRateLimitServiceServer
+	limiter *gateway.Client
+}
+
+func (s *service) ShouldRateLimit(ctx context.Context, req *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
+	resp, err := s.decide(ctx, req)
+	if errors.Is(err, gateway.ErrUnknownRule) {
+		// The rules changed between matching and checking. Nothing was spent.
+		resp, err = s.decide(ctx, req)
+	}
+	return resp, api.GRPCError(err)
+}
+
+func (s *service) decide(ctx context.Context, req *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
+	if req.GetDomain() == "" {
+		return nil, api.Invalid("the domain is empty")
+	}
+	n := len(req.GetDescriptors())
+	if err := api.Count("descriptors", n, 1, api.MaxChecks); err != nil {
+		return nil, err
+	}
+	takes, refunds := make([][]gateway.Charge, n), make([][]gateway.Charge, n)
+	for i, descriptor := range req.GetDescriptors() {
+		charges, err := s.chargesOf(req.GetDomain(), descriptor)
+		if err != nil {
+			return nil, fmt.Errorf("descriptors[%d]: %w", i, err)
+		}
+		hits := hitsOf(req, descriptor)
+		multiply(charges, hits)
+		if descriptor.GetIsNegativeHits() && hits > 0 {
+			refunds[i] = charges
+		} else {
+			takes[i] = charges
+		}
+	}
+	whole, each, err := s.limiter.CheckGroups(ctx, takes...)
+	if err != nil {
+		return nil, err
+	}
+	if whole.Allowed {
+		s.refund(ctx, refunds, each)
+	}
+	return response(whole, each), nil
+}
+
+// refund credits each bucket once, with the largest amount named for it, and
+// describes in each the emptiest bucket of every descriptor that refunds.
+func (s *service) refund(ctx context.Context, refunds [][]gateway.Charge, each []gateway.Decision) {
+	type bucketID struct {
+		ruleID, clientKey string
+		adHoc             bool
+	}
+	type credit struct {
+		charge      gateway.Charge
+		descriptors []int
+	}
+	credits := map[bucketID]credit{}
+	for i, charges := range refunds {
+		for _, charge := range charges {
+			id := bucketID{charge.RuleID, charge.ClientKey, charge.Limit != nil}
+			charge.Cost = max(min(charge.Cost, bucket.MaxCapacity), credits[id].charge.Cost)
+			credits[id] = credit{charge, append(credits[id].descriptors, i)}
+		}
+	}
+	for _, c := range credits {
+		c.charge.Cost = -c.charge.Cost
+		// The other descriptors are charged by now, so a refund that is lost must
+		// not fail the call. Its bucket refills by itself.
+		d, err := s.limiter.Adjust(ctx, c.charge)
+		if err != nil || d.Shadow || d.Source == gateway.SourceNone {
+			continue
+		}
+		for _, i := range c.descriptors {
+			if each[i].RuleID == "" || d.Remaining < each[i].Remaining {
+				each[i] = d
+			}
+		}
+	}
+}

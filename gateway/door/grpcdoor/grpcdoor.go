@@ -1,0 +1,118 @@
+// Package grpcdoor serves penstock.v1.Limiter, whose contract is in
+// rpc/proto/penstock/v1/limiter.proto. It checks no credentials, and is exported
+// only for the penstock binary.
+package grpcdoor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"google.golang.org/grpc"
+
+	"github.com/penstock-rl/penstock/gateway"
+	"github.com/penstock-rl/penstock/gateway/door/internal/api"
+	"github.com/penstock-rl/penstock/rpc"
+)
+
+// Register adds the service to server.
+func Register(server *grpc.Server, limiter *gateway.Client) {
+	rpc.RegisterLimiterServer(server, &service{limiter: limiter})
+}
+
+type service struct {
+	rpc.UnimplementedLimiterServer
+	limiter *gateway.Client
+}
+
+func (s *service) Check(ctx context.Context, req *rpc.Charge) (*rpc.Decision, error) {
+	charge, err := chargeOf(req, req.GetPeek())
+	if err != nil {
+		return nil, api.GRPCError(err)
+	}
+	return reply(s.limiter.CheckAll(ctx, charge))
+}
+
+func (s *service) CheckAll(ctx context.Context, req *rpc.CheckAllRequest) (*rpc.Decision, error) {
+	err := api.Count("checks", len(req.GetChecks()), 1, api.MaxChecks)
+	if err != nil {
+		return nil, api.GRPCError(err)
+	}
+	charges := make([]gateway.Charge, len(req.GetChecks()))
+	for i, check := range req.GetChecks() {
+		if charges[i], err = chargeOf(check, check.GetPeek()); err != nil {
+			return nil, api.GRPCError(fmt.Errorf("checks[%d]: %w", i, err))
+		}
+	}
+	return reply(s.limiter.CheckAll(ctx, charges...))
+}
+
+func (s *service) CheckRequest(ctx context.Context, req *rpc.CheckRequestRequest) (*rpc.Decision, error) {
+	if err := api.Count("attributes", len(req.GetAttributes()), 0, api.MaxAttributes); err != nil {
+		return nil, api.GRPCError(err)
+	}
+	return reply(s.limiter.CheckRequest(ctx, req.GetAttributes()))
+}
+
+func (s *service) Refund(ctx context.Context, req *rpc.RefundRequest) (*rpc.RefundResponse, error) {
+	remaining, err := s.adjust(ctx, req, -1)
+	return &rpc.RefundResponse{Remaining: remaining}, api.GRPCError(err)
+}
+
+func (s *service) Spend(ctx context.Context, req *rpc.SpendRequest) (*rpc.SpendResponse, error) {
+	remaining, err := s.adjust(ctx, req, 1)
+	return &rpc.SpendResponse{Remaining: remaining}, api.GRPCError(err)
+}
+
+func (s *service) adjust(ctx context.Context, req costed, sign int64) (remaining int64, err error) {
+	charge, err := chargeOf(req, false)
+	if err != nil {
+		return 0, err
+	}
+	charge.Cost *= sign
+	d, err := s.limiter.Adjust(ctx, charge)
+	return d.Remaining, err
+}
+
+// costed is a message that names a bucket and a cost.
+type costed interface {
+	GetClientKey() string
+	GetRuleId() string
+	GetCost() int64
+}
+
+func chargeOf(req costed, peek bool) (gateway.Charge, error) {
+	return api.Charge(req.GetClientKey(), req.GetRuleId(), cmp.Or(req.GetCost(), 1), peek)
+}
+
+func reply(d gateway.Decision, err error) (*rpc.Decision, error) {
+	if err != nil {
+		return nil, api.GRPCError(err)
+	}
+	return &rpc.Decision{
+		Allowed:       d.Allowed,
+		Remaining:     d.Remaining,
+		RetryAfterMs:  api.Millis(d.RetryAfter),
+		ResetAfterMs:  api.Millis(d.ResetAfter),
+		Limit:         d.Limit,
+		RuleId:        d.RuleID,
+		Source:        sourceOf(d.Source),
+		ShadowRefused: d.ShadowRefused,
+	}, nil
+}
+
+func sourceOf(source gateway.Source) rpc.Source {
+	switch source {
+	case gateway.SourceNode:
+		return rpc.Source_SOURCE_NODE
+	case gateway.SourceCache:
+		return rpc.Source_SOURCE_CACHE
+	case gateway.SourceLease:
+		return rpc.Source_SOURCE_LEASE
+	case gateway.SourceFallback:
+		return rpc.Source_SOURCE_FALLBACK
+	case gateway.SourceUnavailable:
+		return rpc.Source_SOURCE_UNAVAILABLE
+	}
+	return rpc.Source_SOURCE_NONE
+}

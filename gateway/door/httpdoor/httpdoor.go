@@ -1,0 +1,98 @@
+// Package httpdoor serves the /v1 routes, forward-auth among them, and the
+// limiting reverse proxy. It checks no credentials, and is exported only for the
+// penstock binary.
+//
+// Every error is an application/problem+json document, and changes no bucket.
+package httpdoor
+
+import (
+	"errors"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"github.com/penstock-rl/penstock/gateway"
+	"github.com/penstock-rl/penstock/gateway/door/internal/api"
+	"github.com/penstock-rl/penstock/gateway/internal/headers"
+	"github.com/penstock-rl/penstock/gateway/internal/identity"
+)
+
+// Config says how forward-auth and the reverse proxy learn who a client is. With
+// the zero value it is the peer's address.
+type Config struct {
+	// TrustedProxies are the peers whose X-Forwarded-For and attribute headers are
+	// believed.
+	TrustedProxies []netip.Prefix
+	// AttributeHeaders maps an attribute's name to the header that carries it.
+	AttributeHeaders map[string]string
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+}
+
+func (c Config) withDefaults() Config {
+	c.TrustedProxies, c.AttributeHeaders = slices.Clone(c.TrustedProxies), maps.Clone(c.AttributeHeaders)
+	if c.Logger == nil {
+		c.Logger = slog.Default()
+	}
+	return c
+}
+
+func (c Config) proxies() identity.Proxies { return c.TrustedProxies }
+
+// identify adds the attributes that a trusted proxy has put in headers.
+func (c Config) identify(r *http.Request, attributes gateway.Attributes) {
+	if !c.proxies().Trusts(r) {
+		return
+	}
+	for name, header := range c.AttributeHeaders {
+		if value := lastValue(r, header); value != "" {
+			attributes[name] = value
+		}
+	}
+}
+
+// lastValue returns a header's last line, which is the proxy's own if it added
+// to the client's where it should have replaced it.
+func lastValue(r *http.Request, header string) string {
+	if values := r.Header.Values(header); len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
+}
+
+// New returns the handler of every path under /v1/.
+func New(limiter *gateway.Client, config Config) http.Handler {
+	checks := checks{limiter}
+	forward := &forwardAuth{limiter: limiter, config: config.withDefaults()}
+	mux := http.NewServeMux()
+	mux.Handle("/v1/check", jsonRoute(checks.one))
+	mux.Handle("/v1/check-all", jsonRoute(checks.all))
+	mux.Handle("/v1/check-request", jsonRoute(checks.request))
+	mux.Handle("/v1/refund", jsonRoute(checks.refund))
+	mux.Handle("/v1/spend", jsonRoute(checks.spend))
+	mux.HandleFunc("/v1/forward-auth", forward.serve)
+	mux.HandleFunc("/v1/forward-auth/nginx", forward.serveNginx)
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		headers.Problem(w, http.StatusNotFound,
+			"no such route: /v1/ has check, check-all, check-request, refund, spend, forward-auth and forward-auth/nginx")
+	})
+	return mux
+}
+
+// fail answers with an error's status and cause.
+func fail(w http.ResponseWriter, err error) {
+	status := http.StatusServiceUnavailable
+	switch {
+	case errors.Is(err, gateway.ErrUnknownRule):
+		status = http.StatusNotFound
+	case errors.Is(err, errBodyTooLong):
+		status = http.StatusRequestEntityTooLarge
+	case api.IsInvalid(err):
+		status = http.StatusBadRequest
+	default:
+		w.Header().Set("Retry-After", "1")
+	}
+	headers.Problem(w, status, err.Error())
+}

@@ -1,0 +1,98 @@
+package httpdoor
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"github.com/penstock-rl/penstock/gateway"
+	"github.com/penstock-rl/penstock/gateway/internal/headers"
+)
+
+// NewProxy returns a reverse proxy that passes on to upstream the requests that
+// the rules allow. Replies are streamed, and WebSockets pass through.
+func NewProxy(limiter *gateway.Client, upstream *url.URL, config Config) http.Handler {
+	p := &proxy{limiter: limiter, upstream: upstream, config: config.withDefaults()}
+	p.forward = httputil.ReverseProxy{
+		Rewrite:        p.rewrite,
+		ModifyResponse: addDecision,
+		ErrorHandler:   p.badGateway,
+		ErrorLog:       slog.NewLogLogger(p.config.Logger.Handler(), slog.LevelDebug),
+		FlushInterval:  -1,
+		Transport: &http.Transport{
+			DialContext:           (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+			ForceAttemptHTTP2:     true,
+			DisableCompression:    true, // or it would ask for gzip on behalf of a client that did not
+			MaxIdleConnsPerHost:   512,
+			IdleConnTimeout:       90 * time.Second,
+			TLSHandshakeTimeout:   10 * time.Second,
+			ExpectContinueTimeout: time.Second,
+		},
+	}
+	return p
+}
+
+type proxy struct {
+	limiter  *gateway.Client
+	upstream *url.URL
+	config   Config
+	forward  httputil.ReverseProxy
+	// warnedAt is the Unix second of the last warning, so that an upstream that is
+	// down does not cost a line for every request.
+	warnedAt atomic.Int64
+}
+
+type decisionKey struct{}
+
+func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	attributes := gateway.Attributes{}
+	p.config.proxies().Describe(r, attributes)
+	p.config.identify(r, attributes)
+	if d, ok := admit(p.limiter, w, r, attributes); ok {
+		p.forward.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), decisionKey{}, d)))
+	}
+}
+
+func decisionOf(r *http.Request) gateway.Decision {
+	d, _ := r.Context().Value(decisionKey{}).(gateway.Decision)
+	return d
+}
+
+// addDecision puts our headers on the upstream's reply, in place of any of its
+// own. Set any earlier, they would be lost to a 100 Continue.
+func addDecision(reply *http.Response) error {
+	headers.Set(reply.Header, decisionOf(reply.Request))
+	return nil
+}
+
+func (p *proxy) rewrite(r *httputil.ProxyRequest) {
+	// ReverseProxy drops what it cannot parse, but the query is none of our business.
+	r.Out.URL.RawQuery = r.In.URL.RawQuery
+	r.SetURL(p.upstream)
+	r.Out.Host = r.In.Host
+
+	if !p.config.proxies().Trusts(r.In) {
+		r.SetXForwarded()
+		return
+	}
+	r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
+	r.SetXForwarded()
+	for _, name := range [...]string{"X-Forwarded-Host", "X-Forwarded-Proto", "Forwarded"} {
+		if values := r.In.Header[name]; len(values) > 0 {
+			r.Out.Header[name] = values
+		}
+	}
+}
+
+func (p *proxy) badGateway(w http.ResponseWriter, r *http.Request, err error) {
+	if now := time.Now().Unix(); r.Context().Err() == nil && p.warnedAt.Swap(now) != now {
+		p.config.Logger.Warn("the upstream did not answer", "upstream", p.upstream.Host, "error", err)
+	}
+	headers.Set(w.Header(), decisionOf(r))
+	headers.Problem(w, http.StatusBadGateway, "The upstream server did not answer.")
+}

@@ -1,0 +1,148 @@
+package respdoor
+
+import (
+	"context"
+	"io"
+	"net"
+	"time"
+)
+
+const (
+	// firstBuffer is the read buffer of a new connection. It doubles, up to
+	// maxFrame, whenever a read fills it.
+	firstBuffer = 2 << 10
+	// maxUnsent is how many bytes of replies may gather before they are written.
+	maxUnsent = 64 << 10
+	// lingerTime is how long a closing connection waits for the client to close.
+	lingerTime = 250 * time.Millisecond
+)
+
+// connection moves bytes between a socket and its session, within the limits of
+// time and memory.
+type connection struct {
+	ctx     context.Context
+	server  *Server
+	conn    net.Conn
+	session *session
+
+	in   []byte // read and not yet parsed
+	args [][]byte
+	// readDeadline is zero while the client may be idle.
+	readDeadline time.Time
+}
+
+func newConnection(ctx context.Context, server *Server, conn net.Conn) *connection {
+	return &connection{
+		ctx:     ctx,
+		server:  server,
+		conn:    conn,
+		session: newSession(ctx, server),
+		in:      make([]byte, 0, firstBuffer),
+	}
+}
+
+func (c *connection) serve() {
+	defer context.AfterFunc(c.ctx, func() { _ = c.conn.Close() })()
+	if !c.handshake() {
+		return
+	}
+	for !c.session.ended {
+		if !c.read() {
+			break
+		}
+		if !c.answer() {
+			return
+		}
+	}
+	c.linger()
+}
+
+// handshake bounds a TLS handshake, which the first read would otherwise make
+// with no deadline.
+func (c *connection) handshake() bool {
+	secured, ok := c.conn.(interface{ HandshakeContext(context.Context) error })
+	if !ok {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, c.server.patience)
+	defer cancel()
+	return secured.HandshakeContext(ctx) == nil
+}
+
+// read appends what has arrived to c.in, and reports whether there was anything.
+func (c *connection) read() bool {
+	// A running deadline is not extended, so dripping bytes gains no time.
+	if (len(c.in) > 0 || !c.session.authorized) && c.readDeadline.IsZero() {
+		c.setReadDeadline(time.Now().Add(c.server.patience))
+	}
+	// Looked at after every change of the deadline, which could undo Shutdown's.
+	if c.server.closing.Load() {
+		return false
+	}
+	n, err := c.conn.Read(c.in[len(c.in):cap(c.in)])
+	c.in = c.in[:len(c.in)+n]
+	return n > 0 || err == nil
+}
+
+func (c *connection) setReadDeadline(t time.Time) {
+	c.readDeadline = t
+	_ = c.conn.SetReadDeadline(t)
+}
+
+// answer runs every complete command in c.in and writes the replies. It reports
+// whether they could be written.
+func (c *connection) answer() bool {
+	rest := c.in
+	for !c.session.ended {
+		args, n, err := parseFrame(rest, c.args)
+		c.args = args
+		if err != nil {
+			c.session.fail("ERR Protocol error: " + err.Error())
+			c.session.ended = true
+			break
+		}
+		if n == 0 {
+			break
+		}
+		if len(args) > 0 {
+			c.session.handle(args, rest[:n])
+		}
+		rest = rest[n:]
+		if len(c.session.out) >= maxUnsent && !c.write() {
+			return false
+		}
+	}
+
+	if len(rest) < len(c.in) && c.session.authorized && !c.readDeadline.IsZero() {
+		c.setReadDeadline(time.Time{})
+	}
+	if len(c.in) == cap(c.in) && cap(c.in) < maxFrame {
+		c.in = make([]byte, 0, 2*cap(c.in))
+	}
+	c.in = append(c.in[:0], rest...)
+	return c.write()
+}
+
+func (c *connection) write() bool {
+	c.session.settle()
+	out := c.session.out
+	if len(out) == 0 {
+		return true
+	}
+	if c.session.out = out[:0]; cap(out) > 2*maxUnsent {
+		c.session.out = nil
+	}
+	_ = c.conn.SetWriteDeadline(time.Now().Add(c.server.patience))
+	_, err := c.conn.Write(out)
+	return err == nil
+}
+
+// linger lets the client read the last replies. Closing a socket that has unread
+// input resets it, and the client's kernel may then drop them.
+func (c *connection) linger() {
+	if half, ok := c.conn.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite()
+	}
+	c.setReadDeadline(time.Now().Add(lingerTime))
+	_, _ = io.Copy(io.Discard, c.conn)
+}

@@ -1,0 +1,143 @@
+package respdoor
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/tidwall/redcon"
+)
+
+// session is one client's conversation, apart from its socket: commands go in
+// through handle, and replies gather in out.
+type session struct {
+	ctx    context.Context
+	server *Server
+	id     int64
+
+	authorized bool
+	resp3      bool
+	name       string
+	// ended means that the connection closes once out is written.
+	ended bool
+
+	out    []byte
+	batch  batch
+	limits limitCache
+	multi  *transaction // nil outside MULTI
+}
+
+func newSession(ctx context.Context, server *Server) *session {
+	return &session{ctx: ctx, server: server, id: server.accepted.Add(1), authorized: server.config.Authorize("")}
+}
+
+// command is one that the door knows.
+type command struct {
+	// run gets the words after the name.
+	run      func(*session, [][]byte)
+	min, max int
+	usage    string
+	// public commands need no AUTH first.
+	public bool
+	// immediate commands are not queued by MULTI.
+	immediate bool
+}
+
+// lookup returns the command of this upper-case name; run is nil if there is none.
+func lookup(name []byte) command {
+	switch string(name) {
+	case "RL.TAKE":
+		return command{run: (*session).take, min: 3, max: 4, usage: "key capacity refill_per_sec [cost]"}
+	case "RL.CHECK":
+		return command{run: (*session).check, min: 2, max: 3, usage: "client_key rule_id [cost]"}
+	case "CL.THROTTLE":
+		return command{run: (*session).throttle, min: 4, max: 5, usage: "key max_burst count period [quantity]"}
+	case "DEL", "UNLINK":
+		return command{run: (*session).del, min: 1, max: maxArgs, usage: "key [key ...]"}
+	case "HELLO":
+		return command{run: (*session).hello, max: 6, usage: "[2|3 [AUTH user token] [SETNAME name]]", public: true}
+	case "AUTH":
+		return command{run: (*session).auth, min: 1, max: 2, usage: "[user] token", public: true}
+	case "QUIT":
+		return command{run: (*session).quit, max: maxArgs, public: true, immediate: true}
+	case "PING":
+		return command{run: (*session).ping, max: 1, usage: "[message]"}
+	case "ECHO":
+		return command{run: (*session).ping, min: 1, max: 1, usage: "message"}
+	case "INFO":
+		return command{run: (*session).info, max: maxArgs}
+	case "SELECT":
+		return command{run: (*session).selectDB, min: 1, max: 1, usage: "0"}
+	case "CLIENT":
+		return command{run: (*session).client, min: 1, max: maxArgs, usage: "subcommand [argument ...]"}
+	case "MULTI":
+		return command{run: (*session).begin, immediate: true}
+	case "EXEC":
+		return command{run: (*session).exec, immediate: true}
+	case "DISCARD":
+		return command{run: (*session).discard, immediate: true}
+	}
+	return command{}
+}
+
+// handle runs one command. Its words and frame are not kept.
+func (s *session) handle(args [][]byte, frame []byte) {
+	name, args := upper(args[0]), args[1:]
+	cmd := lookup(name)
+	switch {
+	case string(name) == "POST" || string(name) == "HOST:":
+		// A web page can make a browser post to this port, with commands as the body.
+		s.fail("ERR this port speaks the Redis protocol, not HTTP")
+		s.ended = true
+	case !s.authorized && !cmd.public:
+		s.fail("NOAUTH Authentication required: send the check token with AUTH")
+	case cmd.run == nil:
+		s.fail(unknownCommand(string(name)))
+	case len(args) < cmd.min || len(args) > cmd.max:
+		s.fail(fmt.Sprintf("ERR wrong number of arguments for '%s' command: use %s",
+			strings.ToLower(string(name)), strings.TrimSpace(string(name)+" "+cmd.usage)))
+	case s.multi != nil && !cmd.immediate:
+		s.enqueue(frame)
+	default:
+		cmd.run(s, args)
+	}
+}
+
+// reply returns the buffer to append the next reply to. The checks before it are
+// decided first, which keeps both replies and effects in order.
+func (s *session) reply() []byte {
+	s.settle()
+	return s.out
+}
+
+// settle decides the checks that are waiting and appends their replies.
+func (s *session) settle() {
+	s.out = s.batch.decide(s.ctx, s.server.limiter, s.out)
+}
+
+func (s *session) ok() { s.out = redcon.AppendOK(s.reply()) }
+
+// fail answers with an error, which also dooms an open transaction.
+func (s *session) fail(message string) {
+	if s.multi != nil {
+		s.multi.doomed = true
+	}
+	s.out = redcon.AppendError(s.reply(), message)
+}
+
+// upper changes ASCII letters to upper case, in place.
+func upper(word []byte) []byte {
+	for i, c := range word {
+		if c >= 'a' && c <= 'z' {
+			word[i] = c - 'a' + 'A'
+		}
+	}
+	return word
+}
+
+// quoted makes a client's text fit for an error: short, and without control
+// characters.
+func quoted(text string) string {
+	q := fmt.Sprintf("%.40q", text)
+	return "'" + q[1:len(q)-1] + "'"
+}
