@@ -1,0 +1,181 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/penstock-rl/penstock/gateway"
+	"github.com/penstock-rl/penstock/gateway/door/envoydoor"
+	"github.com/penstock-rl/penstock/gateway/door/grpcdoor"
+	"github.com/penstock-rl/penstock/gateway/door/httpdoor"
+	"github.com/penstock-rl/penstock/gateway/door/respdoor"
+	"github.com/penstock-rl/penstock/gateway/prom"
+	"github.com/penstock-rl/penstock/rpc/auth"
+)
+
+// drainTimeout is how long requests under way get to finish at shutdown.
+const drainTimeout = 10 * time.Second
+
+// front is the side of a process that clients see: the doors, on their
+// listeners, with health and metrics.
+type front struct {
+	config    Config
+	certs     *auth.Certificates
+	listeners listeners
+	registry  *prometheus.Registry
+	grpc      *grpcServer
+
+	isReady  func() bool
+	stopping atomic.Bool
+
+	drains  []func(context.Context)
+	failed  chan error
+	serving sync.WaitGroup
+}
+
+// openFront binds the addresses. Connections wait until start is called.
+func openFront(config Config, certs *auth.Certificates, addrs addresses) (*front, error) {
+	open, err := listen(addrs, config.MaxConnections, config.Logger)
+	if err != nil {
+		return nil, err
+	}
+	f := &front{
+		config: config, certs: certs, listeners: open,
+		registry: prometheus.NewRegistry(), grpc: newGRPCServer(config.Secrets), failed: make(chan error, 1),
+	}
+	f.registry.MustRegister(open.collectors()...)
+	f.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "penstock_build_info", Help: "Always 1. The label is the version of the binary.",
+			ConstLabels: prometheus.Labels{"version": config.Version},
+		}, func() float64 { return 1 }))
+	return f, nil
+}
+
+// grpcListener ends TLS itself, since a node also takes raw streams on this port.
+func (f *front) grpcListener() net.Listener {
+	return withTLS(f.listeners["grpc"], f.certs.Server("h2"))
+}
+
+func (f *front) doorConfig() httpdoor.Config {
+	return httpdoor.Config{TrustedProxies: f.config.TrustedProxies, AttributeHeaders: f.config.AttributeHeaders}
+}
+
+// start serves every door over the client. It adds the doors and the metrics to
+// the routes that it is given.
+func (f *front) start(client *gateway.Client, grpcListener net.Listener, rs routes) {
+	f.isReady, rs.ready = rs.ready, f.ready
+	f.registry.MustRegister(prom.NewCollector(client))
+
+	grpcdoor.Register(f.grpc.Server, client)
+	envoydoor.Register(f.grpc.Server, client)
+	f.grpc.setServing(false)
+	f.run("grpc", func() error { return f.grpc.Serve(grpcListener) }, f.grpc.drain)
+
+	rs.doors = httpdoor.New(client, f.doorConfig())
+	rs.metrics = promhttp.HandlerFor(f.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 16})
+	l, config := f.listeners["http"], f.certs.Server("http/1.1")
+	g := &guard{
+		secrets: f.config.Secrets, trustedProxies: f.config.TrustedProxies, allowedHosts: f.config.AllowedHosts,
+		checkHost: config == nil && l.Addr().(*net.TCPAddr).IP.IsLoopback(),
+	}
+	f.runHTTP("http", newHTTPServer(rs.handler(g), f.config.Logger), withTLS(l, config))
+
+	if l := f.listeners["probes"]; l != nil {
+		f.runHTTP("probes", newHTTPServer(probeRoutes(f.ready), f.config.Logger), l)
+	}
+	if l := f.listeners["resp"]; l != nil {
+		f.runRESP(client, withTLS(l, f.certs.Server()))
+	}
+}
+
+func (f *front) runRESP(client *gateway.Client, l net.Listener) {
+	config := respdoor.Config{Version: f.config.Version, Logger: f.config.Logger}
+	if secrets := f.config.Secrets; len(secrets.Check) > 0 {
+		config.Authorize = func(token string) bool { return secrets.Allows(token, auth.Check) }
+	}
+	server := respdoor.New(client, config)
+	f.run("resp", func() error { return server.Serve(l) }, func(ctx context.Context) { _ = server.Shutdown(ctx) })
+}
+
+func (f *front) runHTTP(flag string, server *http.Server, l net.Listener) {
+	f.run(flag, func() error { return server.Serve(l) }, func(ctx context.Context) {
+		if server.Shutdown(ctx) != nil {
+			_ = server.Close()
+		}
+	})
+}
+
+func (f *front) run(flag string, serve func() error, drain func(context.Context)) {
+	f.drains = append(f.drains, drain)
+	f.serving.Go(func() {
+		err := serve()
+		if err == nil {
+			err = errors.New("closed")
+		}
+		select {
+		case f.failed <- fmt.Errorf("the --%s listener stopped: %w", flag, err):
+		default: // One failure is enough to stop the process.
+		}
+	})
+}
+
+func (f *front) ready() bool { return !f.stopping.Load() && f.isReady() }
+
+// wait keeps gRPC health in step with readiness until ctx ends or something
+// fails, and then withdraws readiness.
+func (f *front) wait(ctx context.Context, failed <-chan error) error {
+	defer f.grpc.health.Shutdown()
+	defer f.stopping.Store(true)
+	tick := time.NewTicker(20 * time.Millisecond)
+	defer tick.Stop()
+	for wasReady := false; ; {
+		select {
+		case <-ctx.Done():
+			f.config.Logger.Info("stopping")
+			return nil
+		case err := <-failed:
+			return err
+		case err := <-f.failed:
+			return err
+		case <-tick.C:
+		}
+		if ready := f.ready(); ready != wasReady {
+			wasReady = ready
+			f.grpc.setServing(ready)
+			if ready {
+				f.config.Logger.Info("ready")
+				tick.Reset(250 * time.Millisecond)
+			} else {
+				f.config.Logger.Warn("not ready")
+			}
+		}
+	}
+}
+
+// drain stops taking requests and waits for those under way.
+func (f *front) drain() {
+	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	var all sync.WaitGroup
+	for _, drain := range f.drains {
+		all.Go(func() { drain(ctx) })
+	}
+	all.Wait()
+}
+
+func (f *front) close() {
+	f.grpc.stop()
+	f.listeners.close()
+	f.serving.Wait()
+}

@@ -1,0 +1,71 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/penstock-rl/penstock/gateway"
+	"github.com/penstock-rl/penstock/gateway/door/httpdoor"
+	"github.com/penstock-rl/penstock/rpc/auth"
+)
+
+// cacheGrace is how long a new gateway waits for the nodes before it is ready without.
+const cacheGrace = time.Second
+
+// Gateway runs the doors alone until ctx ends. It starts while the cluster is down.
+func Gateway(ctx context.Context, config GatewayConfig) error {
+	log := config.Logger
+	addrs, err := vet(config.endpoints(), config.Secrets, config.Insecure, log)
+	if err != nil {
+		return err
+	}
+	certs, err := auth.LoadCertificates(config.TLS, log)
+	if err != nil {
+		return err
+	}
+	f, err := openFront(config.Config, certs, addrs)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+
+	var token string
+	if len(config.Secrets.Check) > 0 {
+		token = config.Secrets.Check[0]
+	}
+	client, err := gateway.New(gateway.Config{
+		Name: config.Name, Nodes: config.Nodes, Timeout: config.Timeout, Gateways: config.Gateways,
+		RulesCache: config.RulesCache, RefuseWithoutRules: config.RefuseWithoutRules,
+		Token: token, TLS: certs.Client(config.serverNames(config.Nodes)...), Logger: log,
+	})
+	if err != nil {
+		return err
+	}
+	started := time.Now()
+	f.start(client, f.grpcListener(), routes{ready: func() bool {
+		// A gateway that starts in an outage is ready if it has cached rules.
+		return client.Ready() || (time.Since(started) > cacheGrace && client.Stats().RulesVersion != 0)
+	}})
+	if l := f.listeners["listen"]; l != nil {
+		var public net.Listener = stallListener{l, requestTimeout}
+		if !config.ListenPlain {
+			public = withTLS(public, certs.Server("http/1.1"))
+		}
+		server := newHTTPServer(httpdoor.NewProxy(client, config.Upstream, f.doorConfig()), log)
+		// How long an upload or a stream may last is the upstream's business.
+		server.ReadTimeout, server.WriteTimeout = 0, 0
+		f.runHTTP("listen", server, public)
+	}
+	log.LogAttrs(ctx, slog.LevelInfo, "listening", append(f.listeners.logAttrs(),
+		slog.String("name", config.Name), slog.String("version", config.Version))...)
+
+	failure := f.wait(ctx, nil)
+	if failure == nil {
+		time.Sleep(config.DrainDelay)
+	}
+	f.drain()
+	return errors.Join(failure, client.Close())
+}

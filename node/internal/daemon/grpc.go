@@ -1,0 +1,87 @@
+package daemon
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+
+	"github.com/penstock-rl/penstock/rpc/auth"
+)
+
+// maxStreams is for each connection. Envoy sends all of a worker's calls on one.
+const maxStreams = 1024
+
+// grpcServer is a guarded gRPC server that stops in two steps, because it has
+// two kinds of call: the doors' short ones, and the node's endless streams.
+type grpcServer struct {
+	*grpc.Server
+	health   *health.Server
+	calls    atomic.Int64 // Unary calls under way.
+	draining sync.WaitGroup
+}
+
+func newGRPCServer(secrets auth.Secrets) *grpcServer {
+	s := &grpcServer{health: health.NewServer()}
+	s.Server = grpc.NewServer(append(secrets.ServerOptions(),
+		grpc.ChainUnaryInterceptor(s.count),
+		grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.MaxRecvMsgSize(auth.MaxMessageBytes),
+		grpc.MaxHeaderListSize(maxHeaderBytes),
+		grpc.MaxConcurrentStreams(maxStreams),
+		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: 15 * time.Minute, Time: 30 * time.Second, Timeout: 10 * time.Second}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+	)...)
+	grpc_health_v1.RegisterHealthServer(s, s.health)
+	reflection.Register(s)
+	s.setServing(false)
+	return s
+}
+
+func (s *grpcServer) count(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+	s.calls.Add(1)
+	defer s.calls.Add(-1)
+	return next(ctx, request)
+}
+
+// setServing sets the health of the server and of each of its services.
+func (s *grpcServer) setServing(serving bool) {
+	status := grpc_health_v1.HealthCheckResponse_NOT_SERVING
+	if serving {
+		status = grpc_health_v1.HealthCheckResponse_SERVING
+	}
+	s.health.SetServingStatus("", status)
+	for service := range s.GetServiceInfo() {
+		s.health.SetServingStatus(service, status)
+	}
+}
+
+// drain tells clients to go elsewhere and waits for their unary calls. Those
+// sent before they heard are still on the wire, so it waits for a quiet spell.
+func (s *grpcServer) drain(ctx context.Context) {
+	s.draining.Go(s.GracefulStop)
+	tick := time.NewTicker(10 * time.Millisecond)
+	defer tick.Stop()
+	for quiet := 0; quiet < 5; quiet++ {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		if s.calls.Load() > 0 {
+			quiet = 0
+		}
+	}
+}
+
+// stop ends what is left, such as a health watch, which never ends by itself.
+func (s *grpcServer) stop() {
+	s.Stop()
+	s.draining.Wait()
+}

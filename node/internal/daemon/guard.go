@@ -1,0 +1,147 @@
+package daemon
+
+import (
+	"encoding/json"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/penstock-rl/penstock/rpc/auth"
+)
+
+// tokenHeader carries the token for a proxy that passes on its own clients'
+// Authorization header.
+const tokenHeader = "X-Penstock-Token"
+
+// guard decides who may use the routes of the HTTP listener.
+type guard struct {
+	secrets        auth.Secrets
+	trustedProxies []netip.Prefix
+	allowedHosts   []string
+	// checkHost is set on loopback without TLS. There, a web page can reach us as
+	// its own origin, by pointing its DNS name at 127.0.0.1.
+	checkHost bool
+	origins   http.CrossOriginProtection
+}
+
+// require admits callers that hold a role, unless they are a foreign web page.
+func (g *guard) require(role auth.Role, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if g.admitToken(w, r, role) && g.admitOrigin(w, r) && g.admitHost(w, r, g.isLocked(role)) {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// forwardAuth is require for a proxy's subrequests, which repeat the Origin, and
+// with some proxies the Host, of a request that was never meant for us. A
+// foreign page cannot pose as one: it may not add the header that marks them.
+func (g *guard) forwardAuth(next http.Handler) http.Handler {
+	direct := g.require(auth.Check, next)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Forwarded-Uri") == "" && r.Header.Get("X-Original-Uri") == "" {
+			direct.ServeHTTP(w, r)
+			return
+		}
+		// nginx sends its upstream's name, and public DNS has no names without dots.
+		vouched := g.isLocked(auth.Check) || g.fromTrustedProxy(r) || !strings.Contains(r.Host, ".")
+		if g.admitToken(w, r, auth.Check) && g.admitHost(w, r, vouched) {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// metrics admits anyone but a foreign web page.
+func (g *guard) metrics(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if g.admitOrigin(w, r) && g.admitHost(w, r, false) {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// page admits links from other sites, since the page's files hold no data.
+func (g *guard) page(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if g.admitHost(w, r, g.isLocked(auth.Admin)) {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func (g *guard) isLocked(role auth.Role) bool {
+	if role == auth.Admin {
+		return len(g.secrets.Admin) > 0
+	}
+	return len(g.secrets.Check) > 0
+}
+
+func (g *guard) admitToken(w http.ResponseWriter, r *http.Request, role auth.Role) bool {
+	if !g.isLocked(role) {
+		return true
+	}
+	token := r.Header.Get(tokenHeader)
+	if token == "" {
+		token = auth.Bearer(r.Header.Get("Authorization"))
+	}
+	switch {
+	case g.secrets.Allows(token, role):
+		return true
+	case g.isLocked(auth.Check) && g.secrets.Allows(token, auth.Check):
+		writeProblem(w, http.StatusForbidden, "this route needs the admin token; the check token grants only checks")
+	default:
+		w.Header().Set("WWW-Authenticate", `Bearer realm="penstock"`)
+		writeProblem(w, http.StatusUnauthorized, "this route needs the "+role.String()+", as Authorization: Bearer TOKEN")
+	}
+	return false
+}
+
+func (g *guard) admitOrigin(w http.ResponseWriter, r *http.Request) bool {
+	// The standard check passes every GET, but a GET can spend tokens here.
+	if g.origins.Check(&http.Request{Method: http.MethodPost, URL: r.URL, Host: r.Host, Header: r.Header}) == nil {
+		return true
+	}
+	writeProblem(w, http.StatusForbidden, "a web page of another origin may not use this route")
+	return false
+}
+
+// admitHost passes a request that is vouched for in some other way, such as by a
+// token, which a foreign page does not have.
+func (g *guard) admitHost(w http.ResponseWriter, r *http.Request, vouched bool) bool {
+	if vouched || !g.checkHost || g.isOwnHost(r.Host) {
+		return true
+	}
+	writeProblem(w, http.StatusForbidden, "this loopback listener answers only to localhost, an IP address or a name in --allowed-hosts")
+	return false
+}
+
+// isOwnHost reports whether no stranger's DNS can stand behind a Host header.
+func (g *guard) isOwnHost(host string) bool {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	if _, err := netip.ParseAddr(strings.Trim(host, "[]")); err == nil {
+		return true
+	}
+	host = strings.TrimSuffix(strings.ToLower(host), ".")
+	// A browser always sends a Host; an HTTP/1.0 client need not.
+	return host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") ||
+		slices.ContainsFunc(g.allowedHosts, func(allowed string) bool { return strings.EqualFold(allowed, host) })
+}
+
+func (g *guard) fromTrustedProxy(r *http.Request) bool {
+	peer, err := netip.ParseAddrPort(r.RemoteAddr)
+	return err == nil && slices.ContainsFunc(g.trustedProxies, func(p netip.Prefix) bool { return p.Contains(peer.Addr().Unmap()) })
+}
+
+func writeProblem(w http.ResponseWriter, status int, detail string) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(struct {
+		Title  string `json:"title"`
+		Status int    `json:"status"`
+		Detail string `json:"detail"`
+	}{http.StatusText(status), status, detail})
+}

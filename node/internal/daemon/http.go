@@ -1,0 +1,81 @@
+package daemon
+
+import (
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/penstock-rl/penstock/rpc/auth"
+)
+
+const (
+	// handshakeTimeout bounds a TLS handshake, a gRPC preface and HTTP headers.
+	handshakeTimeout = 10 * time.Second
+	// requestTimeout bounds the reading of a request, and the writing of its reply.
+	requestTimeout = 30 * time.Second
+	// idleTimeout is longer than the usual 60 to 120 s of proxies and clients, so
+	// that they, who know when they are about to send, are the ones who close.
+	idleTimeout    = 150 * time.Second
+	maxHeaderBytes = 64 << 10
+	// maxBodyBytes is a backstop. The routes have smaller limits of their own.
+	maxBodyBytes = 8 << 20
+)
+
+// routes are the handlers of the HTTP listener. A gateway has no admin or page.
+type routes struct {
+	doors, metrics, admin, page http.Handler
+	ready                       func() bool
+}
+
+func (rs routes) handler(g *guard) http.Handler {
+	mux := probeRoutes(rs.ready)
+	mux.Handle("/v1/", g.require(auth.Check, rs.doors))
+	mux.Handle("/v1/forward-auth", g.forwardAuth(rs.doors))
+	mux.Handle("/v1/forward-auth/", g.forwardAuth(rs.doors))
+	mux.Handle("GET /metrics", g.metrics(rs.metrics))
+	if rs.admin == nil {
+		mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+			writeProblem(w, http.StatusNotFound, "this is a gateway, which has /v1/, /metrics, /healthz and /readyz; nodes have /admin/ and the operator's page")
+		})
+		return http.MaxBytesHandler(mux, maxBodyBytes)
+	}
+	mux.Handle("/", g.page(rs.page))
+	admin := g.require(auth.Admin, rs.admin)
+	return http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// These paths end in client keys, which the mux would tidy and redirect.
+		if strings.HasPrefix(r.URL.Path, "/admin/") {
+			admin.ServeHTTP(w, r)
+		} else {
+			mux.ServeHTTP(w, r)
+		}
+	}), maxBodyBytes)
+}
+
+func probeRoutes(ready func() bool) *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "ok\n")
+	})
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !ready() {
+			writeProblem(w, http.StatusServiceUnavailable, "not ready: starting, without rules, or stopping")
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
+	return mux
+}
+
+func newHTTPServer(handler http.Handler, log *slog.Logger) *http.Server {
+	return &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: handshakeTimeout,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      requestTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+}
