@@ -16,10 +16,10 @@ bench:
 	go build -o $(BIN)/bench ./bench/cmd/bench
 	$(BIN)/bench $(ARGS)
 
-# FAULTS picks scenarios and passes flags, as in FAULTS='cluster --repeat 10'.
+# ARGS picks scenarios and passes flags, as in ARGS='cluster --repeat 10'.
 .PHONY: faults
 faults:
-	go run ./bench/cmd/faults $(FAULTS)
+	go run ./bench/cmd/faults $(ARGS)
 
 lint:
 	golangci-lint run ./...

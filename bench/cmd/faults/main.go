@@ -103,7 +103,7 @@ func (f flags) play(ctx context.Context, scenarios []faults.Scenario) error {
 			}
 		})
 		for _, row := range missed {
-			fmt.Printf("\n%s missed. Logs: %s. Again: make faults FAULTS='%[1]s --seed %[3]d'\n", row.Scenario, row.Logs, opts.Seed)
+			fmt.Printf("\n%s missed. Logs: %s. Again: make faults ARGS='%[1]s --seed %[3]d'\n", row.Scenario, row.Logs, opts.Seed)
 			for _, miss := range row.Misses {
 				fmt.Println("  -", miss)
 			}
