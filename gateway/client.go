@@ -101,7 +101,7 @@ func (c *Client) joinCluster(cfg Config) (err error) {
 }
 
 // Ready reports whether the client has had the table and the rules from a node,
-// and has either reached or given up on each node in that table.
+// is connected to some node, and has either reached or given up on the others.
 func (c *Client) Ready() bool {
 	return !c.closed() && (c.view == nil || c.view.Loaded() && c.router.Connected())
 }

@@ -44,7 +44,8 @@ type Config struct {
 
 	// Token is the cluster's check token, or its admin token.
 	Token string
-	// TLS encrypts the connections to the nodes.
+	// TLS encrypts the connections to the nodes. They are dialled by their IP
+	// addresses, so a certificate that lacks those needs ServerName.
 	TLS *tls.Config
 	// Name is what operators see this gateway as. The default is the host name.
 	Name string

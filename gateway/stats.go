@@ -62,9 +62,9 @@ type Histogram struct {
 // Stats reads the client's counters.
 func (c *Client) Stats() Stats {
 	table := c.buckets.Stats()
-	s := Stats{Gateways: c.engine.Gateways(), LocalBuckets: int64(table.Buckets), ForgivenBuckets: uint64(table.Forgiven)}
+	s := Stats{Gateways: c.engine.Gateways(), LocalBuckets: table.Buckets, ForgivenBuckets: table.Forgiven}
 	if set, version := c.engine.Rules(); set != nil {
-		s.RulesVersion, s.Rules = version, len(set.Rules())
+		s.RulesVersion, s.Rules = version, set.Len()
 	}
 	s.DroppedRefusals, s.DroppedLeases = c.engine.Dropped()
 	s.BatchSize.AtMost, s.BatchSize.Count, s.BatchSize.Sum = c.batches.size.Read(1)

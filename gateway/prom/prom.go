@@ -27,7 +27,7 @@ type collector struct {
 func NewCollector(client *gateway.Client) prometheus.Collector {
 	c := &collector{client: client}
 	c.decisions = c.desc("decisions_total", "Decisions by rule, result (allowed, refused, or would_refuse for a shadow rule) and source.", "rule", "result", "source")
-	c.ready = c.desc("ready", "1 once the gateway has had the table and the rules from a node and has tried every node.")
+	c.ready = c.desc("ready", "1 while the gateway has the table and the rules, and is connected to a node.")
 	c.rulesLoaded = c.desc("rules_loaded", "1 if the gateway has rules, from a node or from its cache file.")
 	c.rules = c.desc("rules", "Rules in force.")
 	c.rulesVersion = c.desc("rules_version", "The low 48 bits of the hash of the rules in force. Gateways that agree have the same value.")

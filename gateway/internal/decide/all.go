@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/penstock-rl/penstock/bucket/op"
 	"github.com/penstock-rl/penstock/gateway/internal/fallback"
@@ -151,7 +152,7 @@ func (r *Run) askAll(ctx context.Context) (refused bool, err error) {
 		refused = slices.ContainsFunc(pending[:n], (*Item).blocks)
 		pending = pending[n:]
 	}
-	if err != nil {
+	if err != nil || r.timeLeft() <= 0 {
 		pending = nil
 	}
 	if refused || err != nil {
@@ -175,6 +176,10 @@ func (r *Run) unwind(ctx context.Context, unasked []*Item) {
 			refunded = append(refunded, it)
 			r.ops = append(r.ops, refundOf(it))
 		}
+	}
+	if len(refunded) > 0 {
+		// These nodes have just answered, and a refund is worth a timeout of its own.
+		r.started = time.Time{}
 	}
 	if len(r.ops) == 0 || r.send(ctx) != nil {
 		return

@@ -6,6 +6,7 @@
 package decide
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"hash/maphash"
@@ -106,30 +107,27 @@ func (e *Engine) remote() bool { return e.cfg.Shares != nil }
 
 // SetRules puts rules in force. Calls must not overlap.
 func (e *Engine) SetRules(set *ruleset.Set, version uint64) {
-	ids := []string{tally.AdHoc, tally.NoRules}
+	var all []*ruleset.Compiled
 	if set != nil {
-		for _, r := range set.Rules() {
-			ids = append(ids, r.ID)
-		}
+		all = set.All()
 	}
-	counts := e.cfg.Tally.Track(ids)
+	ids := make([]string, len(all))
+	for i, c := range all {
+		ids[i] = c.ID
+	}
+	counts := e.cfg.Tally.Track(append(ids, tally.AdHoc, tally.NoRules))
 	next := &rules{
 		set:     set,
 		version: version,
-		byIndex: make([]ruleState, len(ids)-2),
-		adHoc:   ruleState{counts: counts[0], timeout: e.cfg.Timeout},
-		missing: ruleState{counts: counts[1], timeout: e.cfg.Timeout},
+		byIndex: make([]ruleState, len(all)),
+		adHoc:   ruleState{counts: counts[len(all)], timeout: e.cfg.Timeout},
+		missing: ruleState{counts: counts[len(all)+1], timeout: e.cfg.Timeout},
 	}
-	for i, id := range ids[2:] {
-		c := set.Lookup(id)
-		state := ruleState{
-			hash: maphash.String(e.seed, id), counts: counts[i+2],
-			timeout: c.Timeout, share: c.FallbackShare, closed: c.Closed, shadow: c.Shadow,
+	for i, c := range all {
+		next.byIndex[i] = ruleState{
+			hash: maphash.String(e.seed, c.ID), counts: counts[i],
+			timeout: cmp.Or(c.Timeout, e.cfg.Timeout), share: c.FallbackShare, closed: c.Closed, shadow: c.Shadow,
 		}
-		if state.timeout == 0 {
-			state.timeout = e.cfg.Timeout
-		}
-		next.byIndex[c.Index] = state
 	}
 	e.rules.Store(next)
 }

@@ -17,9 +17,9 @@ import (
 
 const (
 	partitionBytes = 256 << 10
-	// Each sweep visits a part of the table, so that all of it is seen in 2 s.
+	// Each sweep visits a part of the table, so that all of it is seen in 4 s.
 	sweepEvery  = 250 * time.Millisecond
-	sweepRounds = 8
+	sweepRounds = 16
 )
 
 // Table is a bucket table with a clock and a sweeper.

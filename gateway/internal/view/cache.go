@@ -1,14 +1,13 @@
 package view
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/penstock-rl/penstock/bucket/rule/ruleset"
 )
 
 const cacheFormat = 1
@@ -20,19 +19,26 @@ type cacheFile struct {
 	Rules    []json.RawMessage `json:"rules"`
 }
 
-func decodeCache(data []byte) (cacheFile, *ruleset.Set, error) {
+func encodeCache(rules [][]byte, gateways int) []byte {
+	// The rules go in byte for byte, so that they keep their version.
+	return fmt.Appendf(nil, "{\"format\": %d, \"gateways\": %d, \"rules\": [\n%s\n]}\n", cacheFormat, gateways, bytes.Join(rules, []byte(",\n")))
+}
+
+func decodeCache(data []byte) (rules [][]byte, gateways int, err error) {
 	var file cacheFile
 	if err := json.Unmarshal(data, &file); err != nil {
-		return file, nil, err
+		return nil, 0, err
 	}
 	if file.Format != cacheFormat {
-		return file, nil, fmt.Errorf("it has format %d, and this release reads format %d", file.Format, cacheFormat)
+		return nil, 0, fmt.Errorf("it has format %d, and this release reads format %d", file.Format, cacheFormat)
 	}
 	if file.Rules == nil {
-		return file, nil, errors.New("it has no list of rules")
+		return nil, 0, errors.New("it has no list of rules")
 	}
-	set, err := compile(file.Rules)
-	return file, set, err
+	for _, r := range file.Rules {
+		rules = append(rules, r)
+	}
+	return rules, file.Gateways, nil
 }
 
 // loadCache puts the cached rules in force. A file that cannot be used is
@@ -45,33 +51,26 @@ func (p *Poller) loadCache() {
 	if errors.Is(err, fs.ErrNotExist) {
 		return
 	}
-	var file cacheFile
-	var set *ruleset.Set
+	var rules [][]byte
 	if err == nil {
-		file, set, err = decodeCache(data)
+		rules, p.gateways, err = decodeCache(data)
 	}
 	if err != nil {
 		p.cfg.Logger.Warn("penstock: cannot use the rules cache", "file", p.cfg.CacheFile, "error", err)
 		return
 	}
-	p.state = file
-	p.cfg.SetGateways(file.Gateways)
-	p.cfg.SetRules(set, set.Version())
-	p.rulesVersion.Store(set.Version())
+	p.cfg.SetGateways(p.gateways)
+	p.adopt(rules, 0)
 }
 
 // saveCache writes the file if it is out of date. After a failure it tries again
 // at the next change.
 func (p *Poller) saveCache() {
-	if !p.unsaved || p.state.Rules == nil {
+	if !p.unsaved || p.rules == nil || p.cfg.CacheFile == "" {
 		return
 	}
-	p.state.Format, p.unsaved = cacheFormat, false
-	data, err := json.Marshal(p.state)
-	if err == nil {
-		err = replaceFile(p.cfg.CacheFile, data)
-	}
-	if err != nil {
+	p.unsaved = false
+	if err := replaceFile(p.cfg.CacheFile, encodeCache(p.rules.Encoded(), p.gateways)); err != nil {
 		p.cfg.Logger.Warn("penstock: cannot write the rules cache", "file", p.cfg.CacheFile, "error", err)
 	}
 }

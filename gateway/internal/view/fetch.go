@@ -1,14 +1,13 @@
 package view
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"time"
 
-	"github.com/penstock-rl/penstock/bucket/rule"
 	"github.com/penstock-rl/penstock/bucket/rule/ruleset"
 	"github.com/penstock-rl/penstock/rpc"
 )
@@ -38,8 +37,8 @@ func (p *Poller) fetch(ctx context.Context, addr string) error {
 		}
 	}
 	// A cluster that has just come back has counted nobody yet.
-	if n := int(view.Gateways); n > 0 && n != p.state.Gateways {
-		p.state.Gateways, p.unsaved = n, true
+	if n := int(view.Gateways); n > 0 && n != p.gateways {
+		p.gateways, p.unsaved = n, true
 		p.cfg.SetGateways(n)
 	}
 	if view.RulesVersion != p.rulesVersion.Load() {
@@ -80,7 +79,7 @@ func (p *Poller) fetchRules(ctx context.Context, node rpc.NodeClient) error {
 		return err
 	}
 	var version uint64
-	var encoded []json.RawMessage
+	var encoded [][]byte
 	for {
 		chunk, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
@@ -90,31 +89,23 @@ func (p *Poller) fetchRules(ctx context.Context, node rpc.NodeClient) error {
 		}
 		watchdog.Reset(chunkTimeout)
 		version = chunk.Version
-		for _, r := range chunk.Rules {
-			encoded = append(encoded, r)
-		}
+		encoded = append(encoded, chunk.Rules...)
 	}
 	if version == 0 {
 		return errors.New("they have no version")
 	}
-	set, err := compile(encoded)
-	if err != nil {
-		return err
-	}
-	p.cfg.SetRules(set, version)
-	p.rulesVersion.Store(version)
-	if p.cfg.CacheFile != "" {
-		p.state.Rules, p.unsaved = append([]json.RawMessage{}, encoded...), true
-	}
+	p.adopt(encoded, version)
+	p.unsaved = true
 	return nil
 }
 
-func compile(encoded []json.RawMessage) (*ruleset.Set, error) {
-	rules := make([]rule.Rule, len(encoded))
-	for i, data := range encoded {
-		if err := json.Unmarshal(data, &rules[i]); err != nil {
-			return nil, fmt.Errorf("rule %d: %w", i+1, err)
-		}
+// adopt puts rules in force. With a version of 0 it takes their own hash.
+func (p *Poller) adopt(encoded [][]byte, version uint64) {
+	set, warnings := ruleset.Decode(encoded, p.rules)
+	for _, warning := range warnings {
+		p.cfg.Logger.Warn("penstock: a rule is not fully understood", "error", warning)
 	}
-	return ruleset.Compile(rules)
+	p.rules, version = set, cmp.Or(version, set.Version())
+	p.cfg.SetRules(set, version)
+	p.rulesVersion.Store(version)
 }

@@ -74,8 +74,9 @@ type Poller struct {
 	conn       *grpc.ClientConn
 	timeout    time.Duration
 	tableNodes []string
-	state      cacheFile // what the cache file should hold
-	unsaved    bool
+	rules      *ruleset.Set
+	gateways   int
+	unsaved    bool // the cache file is out of date
 	unsent     *rpc.GatewayReport
 }
 
