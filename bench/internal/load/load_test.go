@@ -90,7 +90,7 @@ func TestAuditCatchesBothDirections(t *testing.T) {
 			"one token too few":  {limiter: offBy(-1), wrong: true},
 			"allows everything":  {limiter: always(Answer{Allowed: true}), over: true},
 			"refuses everything": {limiter: always(Answer{}), wrong: true},
-			"refuses ordinary keys": {wrong: true, limiter: newLimiter(func(r Request, earlier int64) (Answer, error) {
+			"refuses ordinary keys": {wrong: true, limiter: newLimiter(func(_ Request, earlier int64) (Answer, error) {
 				return Answer{Allowed: earlier < Limit(true).Capacity}, nil
 			})},
 		} {
