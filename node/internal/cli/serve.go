@@ -8,14 +8,12 @@ import (
 	"os"
 	"time"
 
+	"github.com/penstock-rl/penstock/node"
 	"github.com/penstock-rl/penstock/node/internal/daemon"
 	"github.com/penstock-rl/penstock/node/internal/demo"
 )
 
-const (
-	defaultGossipPort = "7422"
-	minMemory         = 64 << 20
-)
+const defaultGossipPort = "7422"
 
 type serveCommand struct {
 	Name       string   `group:"Node:" placeholder:"NAME" help:"This node's name, unique in its cluster and the same after a restart. Default: the host name, and the gossip port unless that is 7422."`
@@ -47,7 +45,7 @@ func (c *serveCommand) AfterApply() error {
 		return err
 	case c.Replicas < 1 || c.Replicas > 3:
 		return errors.New("--replicas must be 1, 2 or 3")
-	case c.MaxMemory < minMemory:
+	case c.MaxMemory < node.MinMemory:
 		return errors.New("--max-memory must be at least 64MiB")
 	case len(regions) > 0 && c.Region == "":
 		return errors.New("--peer-region needs --region")

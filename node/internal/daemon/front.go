@@ -23,8 +23,12 @@ import (
 	"github.com/penstock-rl/penstock/rpc/auth"
 )
 
-// drainTimeout is how long requests under way get to finish at shutdown.
-const drainTimeout = 10 * time.Second
+const (
+	// warmupTimeout is the longest that a starting node holds requests.
+	warmupTimeout = 3 * time.Second
+	// drainTimeout is how long requests under way get to finish at shutdown.
+	drainTimeout = 10 * time.Second
+)
 
 // front is the side of a process that clients see: the doors, on their
 // listeners, with health and metrics.
@@ -35,6 +39,7 @@ type front struct {
 	registry  *prometheus.Registry
 	grpc      *grpcServer
 
+	warmup   warmup
 	isReady  func() bool
 	stopping atomic.Bool
 
@@ -49,9 +54,10 @@ func openFront(config Config, certs *auth.Certificates, addrs addresses) (*front
 	if err != nil {
 		return nil, err
 	}
+	w := newWarmup()
 	f := &front{
-		config: config, certs: certs, listeners: open,
-		registry: prometheus.NewRegistry(), grpc: newGRPCServer(config.Secrets), failed: make(chan error, 1),
+		config: config, certs: certs, listeners: open, warmup: w,
+		registry: prometheus.NewRegistry(), grpc: newGRPCServer(config.Secrets, w), failed: make(chan error, 1),
 	}
 	f.registry.MustRegister(open.collectors()...)
 	f.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
@@ -82,7 +88,7 @@ func (f *front) start(client *gateway.Client, grpcListener net.Listener, rs rout
 	f.grpc.setServing(false)
 	f.run("grpc", func() error { return f.grpc.Serve(grpcListener) }, f.grpc.drain)
 
-	rs.doors = httpdoor.New(client, f.doorConfig())
+	rs.doors = f.warmup.holdHTTP(httpdoor.New(client, f.doorConfig()))
 	rs.metrics = promhttp.HandlerFor(f.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 16})
 	l, config := f.listeners["http"], f.certs.Server("http/1.1")
 	g := &guard{
@@ -105,7 +111,10 @@ func (f *front) runRESP(client *gateway.Client, l net.Listener) {
 		config.Authorize = func(token string) bool { return secrets.Allows(token, auth.Check) }
 	}
 	server := respdoor.New(client, config)
-	f.run("resp", func() error { return server.Serve(l) }, func(ctx context.Context) { _ = server.Shutdown(ctx) })
+	f.run("resp", func() error {
+		<-f.warmup.over
+		return server.Serve(l)
+	}, func(ctx context.Context) { _ = server.Shutdown(ctx) })
 }
 
 func (f *front) runHTTP(flag string, server *http.Server, l net.Listener) {
@@ -137,6 +146,8 @@ func (f *front) ready() bool { return !f.stopping.Load() && f.isReady() }
 func (f *front) wait(ctx context.Context, failed <-chan error) error {
 	defer f.grpc.health.Shutdown()
 	defer f.stopping.Store(true)
+	defer f.warmup.end()
+	overdue := time.After(warmupTimeout)
 	tick := time.NewTicker(20 * time.Millisecond)
 	defer tick.Stop()
 	for wasReady := false; ; {
@@ -148,12 +159,18 @@ func (f *front) wait(ctx context.Context, failed <-chan error) error {
 			return err
 		case err := <-f.failed:
 			return err
+		case <-overdue:
+			if !f.warmup.isOver() {
+				f.config.Logger.Warn("not ready yet: the doors are open, and enforce nothing until there are rules")
+				f.warmup.end()
+			}
 		case <-tick.C:
 		}
 		if ready := f.ready(); ready != wasReady {
 			wasReady = ready
 			f.grpc.setServing(ready)
 			if ready {
+				f.warmup.end()
 				f.config.Logger.Info("ready")
 				tick.Reset(250 * time.Millisecond)
 			} else {

@@ -44,6 +44,7 @@ func Gateway(ctx context.Context, config GatewayConfig) error {
 	if err != nil {
 		return err
 	}
+	f.warmup.end() // A gateway cannot count on the cluster being there.
 	started := time.Now()
 	f.start(client, f.grpcListener(), routes{ready: func() bool {
 		// A gateway that starts in an outage is ready if it has cached rules.

@@ -27,10 +27,10 @@ type grpcServer struct {
 	draining sync.WaitGroup
 }
 
-func newGRPCServer(secrets auth.Secrets) *grpcServer {
+func newGRPCServer(secrets auth.Secrets, w warmup) *grpcServer {
 	s := &grpcServer{health: health.NewServer()}
 	s.Server = grpc.NewServer(append(secrets.ServerOptions(),
-		grpc.ChainUnaryInterceptor(s.count),
+		grpc.ChainUnaryInterceptor(s.count, w.holdGRPC),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.MaxRecvMsgSize(auth.MaxMessageBytes),
 		grpc.MaxHeaderListSize(maxHeaderBytes),

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -40,6 +42,9 @@ func Serve(ctx context.Context, config NodeConfig) error {
 	}
 	defer f.close()
 
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(node.Divide(config.MaxMemory, len(config.PeerRegions) > 0).Runtime)
+	}
 	var regions []string
 	for _, links := range config.PeerRegions {
 		regions = append(regions, links...)
@@ -68,7 +73,7 @@ func Serve(ctx context.Context, config NodeConfig) error {
 	// guards in front of the doors decide who may ask it for what.
 	client, err := gateway.New(gateway.Config{
 		Name: config.Name, Nodes: []string{selfAddress(f.listeners["grpc"])}, Timeout: config.Timeout,
-		Token: config.Secrets.PeerToken(), TLS: dialTLS, Logger: log,
+		Token: config.Secrets.PeerToken(), TLS: dialTLS, Logger: f.warmup.quiet(log),
 	})
 	if err != nil {
 		return errors.Join(err, n.Close())
@@ -78,7 +83,7 @@ func Serve(ctx context.Context, config NodeConfig) error {
 	n.Register(f.grpc.Server)
 	f.registry.MustRegister(n.Collector())
 	f.start(client, stream.Split(f.grpcListener(), n.ServeStream), routes{
-		admin: n.Admin(buckets{client}), page: page.Handler(),
+		admin: f.warmup.holdHTTP(n.Admin(buckets{client})), page: page.Handler(),
 		ready: func() bool { return n.Ready() && client.Ready() },
 	})
 	log.LogAttrs(ctx, slog.LevelInfo, "listening", append(f.listeners.logAttrs(),
