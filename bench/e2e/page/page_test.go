@@ -1,0 +1,158 @@
+package page_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/penstock-rl/penstock/bench/rig"
+	"github.com/penstock-rl/penstock/bucket/rule"
+	"github.com/penstock-rl/penstock/gateway"
+)
+
+const (
+	adminToken = "the-admin-token-of-this-test"
+	// awkwardKey has markup, URL syntax, a direction override and a byte that is not UTF-8.
+	awkwardKey = "<img src=x>/../a?b#c%\u202e\xff"
+	shownKey   = `<img src=x>/../a?b#c%\u{202e}` + "\ufffd"
+)
+
+// lockedCluster has an admin token and no TLS, which the rig's Secure would add.
+func lockedCluster(t *testing.T) *rig.Cluster {
+	cluster := rig.NewCluster(t, rig.Config{})
+	cluster.AdminToken = adminToken
+	for range 3 {
+		if _, err := cluster.AddNode(rig.Options{Args: []string{"--timeout=5s"}, Env: []string{"PENSTOCK_ADMIN_TOKEN=" + adminToken}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := cluster.WaitSettled(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if err := cluster.PutRule(t.Context(), rule.Rule{ID: "sms", Rate: "5/day", Timeout: 5 * time.Second}); err != nil {
+		t.Fatal(err)
+	}
+	return cluster
+}
+
+func TestOperatorsPage(t *testing.T) {
+	chromium := rig.Need(t, "chromium")
+	cluster := lockedCluster(t)
+	node := cluster.Nodes[0]
+	limiter, err := gateway.New(gateway.Config{Name: "<b>edge</b>", Nodes: rig.GRPCAddrs(cluster.Nodes[1])})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer limiter.Close()
+	if err := limiter.WaitReady(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	b := openBrowser(t, chromium, node.URL)
+
+	// It asks for the token until it has the right one.
+	b.fill("#sign-in", "token", "a-wrong-token\r")
+	b.see("#sign-in", "not the admin token")
+	b.fill("#sign-in", "token", adminToken+"\r")
+	b.see("#health", "3 nodes, settled")
+	b.see("#nodes", "node-1.*%.*node-2.*node-3")
+
+	// Traffic through another node shows up, with its names as text.
+	for range 12 {
+		if _, err := limiter.Check(t.Context(), awkwardKey, "sms", 1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	b.see("#top", regexp.QuoteMeta(shownKey)+`\s+7$`)
+	b.see("#gateways", `<b>edge</b>\s+5\s+7\s+0`)
+	b.waitFor(`document.querySelector("#chart .refused polyline").getBBox().height > 0`, "true")
+	b.waitFor(`document.querySelectorAll("main img").length`, "^0$")
+
+	// A click leads to that very bucket.
+	b.click("#top button")
+	b.see("#bucket", "refused for.*0 of 5 tokens")
+	b.click("#bucket button")
+	b.see("#bucket", "Reset. 5 of 5 tokens")
+	b.fill("#inspect", "rule", "no-such-rule", "key", "alice\r")
+	b.see("#bucket", `no rule "no-such-rule"`)
+
+	editRules(t, b, node)
+
+	b.do(chromedp.EmulateViewport(360, 800))
+	b.waitFor("document.documentElement.scrollWidth <= innerWidth", "true")
+	b.waitFor(`performance.getEntriesByType("resource").every(r => r.name.startsWith(location.origin))`, "true")
+
+	cluster.Nodes[2].Freeze()
+	b.see("#health", "unreachable|2 nodes")
+	node.Kill()
+	b.see("#trouble", "does not answer")
+}
+
+func editRules(t *testing.T, b browser, node *rig.Server) {
+	stored := func() (code int, r rule.Rule) {
+		code, body, err := node.Do(t.Context(), http.MethodGet, "/admin/rules/login", nil)
+		if err == nil && code == http.StatusOK {
+			err = json.Unmarshal(body, &r)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		return code, r
+	}
+
+	// Each fault appears beside its field, and nothing is stored until all are mended.
+	b.click("#new-rule")
+	b.fill("#editor", "id", "sms", "rate", "10/min", "key_by", "user, ip", "match", `{"path": "/login"}`)
+	for _, fault := range []struct{ field, bad, message, good string }{
+		{"id", "sms", "exists", "login"},
+		{"rate", "often", "often", "10/min"},
+		{"capacity", "lots", "number", "20"},
+		{"match", `{"path":`, "not JSON", `{"path": "/login"}`},
+		{"except", `[{"ip": "nowhere"}]`, "nowhere", `[{"ip": "10.0.0.0/8"}]`},
+	} {
+		b.fill("#editor", fault.field, fault.bad)
+		b.click("#save-rule")
+		b.see("#editor [name="+fault.field+"] + .error", fault.message)
+		b.fill("#editor", fault.field, fault.good)
+	}
+	if code, _ := stored(); code != http.StatusNotFound {
+		t.Fatalf("a faulty rule was stored: %d", code)
+	}
+	b.click("#save-rule")
+	b.see("#rules", "login.*10/min.*burst 20")
+	b.see("#rules-warning", "not durable")
+	_, login := stored()
+	if login.Capacity != 20 || strings.Join(login.KeyBy, " ") != "user ip" || len(login.Match) != 1 || len(login.Except) != 1 {
+		t.Fatalf("stored %+v", login)
+	}
+
+	// Another operator's change is neither overwritten nor lost by a later edit.
+	b.click(`#rules [data-id=login]`)
+	b.fill("#editor", "capacity", "30")
+	login.Overrides = map[string]rule.Override{"acme": {Unlimited: true}}
+	if err := node.PutRule(t.Context(), login); err != nil {
+		t.Fatal(err)
+	}
+	b.click("#save-rule")
+	b.see("#editor-error", "Someone else")
+	b.click("#cancel-edit")
+	b.click(`#rules [data-id=login]`)
+	b.fill("#editor", "capacity", "30\r")
+	b.see("#rules", "burst 30")
+	if _, got := stored(); !got.Overrides["acme"].Unlimited {
+		t.Errorf("stored %+v", got)
+	}
+
+	b.click(`#rules [data-id=login]`)
+	b.click("#delete-rule")
+	b.see("#delete-rule", "Really")
+	b.click("#delete-rule")
+	b.waitFor(`document.querySelector("#rules [data-id=login]")`, "null")
+	if code, _ := stored(); code != http.StatusNotFound {
+		t.Errorf("after deleting: %d", code)
+	}
+}
