@@ -93,7 +93,11 @@ func limitOf(override *common.RateLimitDescriptor_RateLimitOverride) (bucket.Lim
 		return bucket.Limit{}, period, nil
 	}
 	// The largest count is a common way to say "no limit", and is above our fastest rate.
-	return bucket.Limit{Capacity: count, Rate: bucket.Rate{Tokens: min(count, int64(period)), Per: period}}, period, nil
+	limit := bucket.Limit{Capacity: count, Rate: bucket.Rate{Tokens: min(count, int64(period)), Per: period}}
+	if err := limit.Validate(); err != nil {
+		return bucket.Limit{}, 0, api.Invalid("the limit override's %v", err)
+	}
+	return limit, period, nil
 }
 
 func unitLength(unit envoytype.RateLimitUnit) time.Duration {
