@@ -74,7 +74,7 @@ type Receipt struct {
 	client *Client
 	mu     sync.Mutex
 	paid   []payment
-	room   [2]payment // spares most requests an allocation
+	room   [1]payment // spares a request under one rule an allocation
 }
 
 type payment struct {

@@ -1,9 +1,12 @@
+//go:build unix
+
 package httplimit_test
 
 import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -18,9 +21,18 @@ func (d discard) Header() http.Header       { return d.header }
 func (discard) Write(b []byte) (int, error) { return len(b), nil }
 func (discard) WriteHeader(int)             {}
 
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 // BenchmarkMiddleware500Rules serves a request that one rule of 500 matches. Its
 // check-ns/op is a bare Check of the same bucket, and own-ns/op all the rest:
-// identity, matching, context and headers.
+// identity, matching, context and headers. Both are the process's CPU time, so
+// they include garbage collection.
 func BenchmarkMiddleware500Rules(b *testing.B) {
 	rules := make([]rule.Rule, 500)
 	for i := range rules {
@@ -38,20 +50,22 @@ func BenchmarkMiddleware500Rules(b *testing.B) {
 	w, r := discard{http.Header{}}, httptest.NewRequest(http.MethodGet, "/api/v1/service-250/42/items", nil)
 
 	b.ReportAllocs()
+	start := cpuTime(b)
 	for b.Loop() {
 		clear(w.header)
 		handler.ServeHTTP(w, r)
 	}
+	requests := cpuTime(b) - start
 	if served != b.N || w.header.Get("RateLimit") == "" {
 		b.Fatalf("served %d of %d, with headers %v", served, b.N, w.header)
 	}
-	start := time.Now()
+	start = cpuTime(b)
 	for range b.N {
 		if _, err := limiter.Check(r.Context(), "key-0123456789", "rule-250", 1); err != nil {
 			b.Fatal(err)
 		}
 	}
-	checks := time.Since(start)
+	checks := cpuTime(b) - start
 	b.ReportMetric(float64(checks)/float64(b.N), "check-ns/op")
-	b.ReportMetric(float64(b.Elapsed()-checks)/float64(b.N), "own-ns/op")
+	b.ReportMetric(float64(requests-checks)/float64(b.N), "own-ns/op")
 }

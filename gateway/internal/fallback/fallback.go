@@ -45,6 +45,10 @@ func Share(l bucket.Limit, fraction float64) bucket.Limit {
 	l.Capacity = max(1, int64(float64(l.Capacity)*fraction*(1+1e-14)))
 
 	const year = 365 * 24 * time.Hour
+	if l.Rate.Per < time.Millisecond {
+		// A longer period loses less to the rounding below.
+		l.Rate = bucket.Rate{Tokens: l.Rate.Tokens * 1e6, Per: l.Rate.Per * 1e6}
+	}
 	if per := math.Round(float64(l.Rate.Per) / fraction); per <= float64(year) {
 		l.Rate.Per = time.Duration(per)
 	} else {

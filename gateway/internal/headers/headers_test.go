@@ -1,0 +1,35 @@
+package headers
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/penstock-rl/penstock/bucket"
+	"github.com/penstock-rl/penstock/gateway"
+)
+
+func TestPolicyIsAlwaysAValidField(t *testing.T) {
+	for want, d := range map[string]gateway.Decision{
+		`"a";q=10;w=1`:                 {RuleID: "a", Limit: 10, Rate: bucket.Rate{Tokens: 1, Per: 100 * time.Millisecond}},
+		`"a";q=1;w=2;penstock-burst=5`: {RuleID: "a", Limit: 5, Rate: bucket.Rate{Tokens: 1, Per: 1500 * time.Millisecond}},
+		`"a___b__";q=0`:                {RuleID: "a\r\n\"b\\\xff"},
+	} {
+		h := http.Header{}
+		d.Source = gateway.SourceNode
+		Set(h, d)
+		if got := h.Get("RateLimit-Policy"); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestAnOutageIsA503ThatClaimsNoBalance(t *testing.T) {
+	w, d := httptest.NewRecorder(), gateway.Decision{RuleID: "login", Limit: 5, Source: gateway.SourceUnavailable}
+	Set(w.Header(), d)
+	Refuse(w, d)
+	if w.Code != http.StatusServiceUnavailable || w.Header().Get("Retry-After") != "1" || w.Header().Get("X-RateLimit-Remaining") != "" {
+		t.Errorf("%d, %v", w.Code, w.Header())
+	}
+}
