@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"strings"
 
 	"github.com/penstock-rl/penstock/bucket/rule"
 	"github.com/penstock-rl/penstock/bucket/rule/ruleset"
@@ -69,6 +71,9 @@ func (h ruleRoutes) put(w http.ResponseWriter, r *http.Request, t target) error 
 	if next.ID == "" {
 		next.ID = t.id
 	}
+	if next.ID != t.id {
+		return &rule.FieldError{Field: "id", Reason: fmt.Sprintf("is %.70q in the body and %.70q in the URL", next.ID, t.id)}
+	}
 	if err := next.Validate(); err != nil {
 		return err
 	}
@@ -121,6 +126,7 @@ func (h ruleRoutes) write(w http.ResponseWriter, r *http.Request, event string, 
 	if _, err := loadedRules(h.store); err != nil {
 		return err
 	}
+	// No rule has such an id, and a database may refuse even to look for it.
 	if !validID(t.id) {
 		return unknownRule(t.id)
 	}
@@ -141,7 +147,7 @@ func (h ruleRoutes) write(w http.ResponseWriter, r *http.Request, event string, 
 			return err
 		}
 		w.Header().Set("ETag", etag(stored))
-		more = append(more, slog.String("etag", etag(stored)[1:17]))
+		more = append(more, slog.String("etag", strings.Trim(etag(stored), `"`)))
 	}
 	h.audit.record(r, event, t, more...)
 	if !h.store.Durable() {

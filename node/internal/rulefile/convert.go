@@ -10,10 +10,6 @@ import (
 	"github.com/penstock-rl/penstock/bucket/rule"
 )
 
-// maxExpansion bounds the JSON of all rules in a file, since aliases can make a
-// small file huge.
-const maxExpansion = 4 * MaxSize
-
 // shape is what a place in a rule holds, which decides how a scalar there is read.
 type shape uint8
 
@@ -49,10 +45,9 @@ var numberSyntax = regexp.MustCompile(`^[+-]?((0|[1-9][0-9_]*)(\.[0-9]*)?|\.[0-9
 // converter writes one rule as the JSON of the admin API, so that one decoder
 // checks both, and notes the line of each field.
 type converter struct {
-	json   []byte
-	lines  map[string]int
-	budget *int
-	depth  int
+	json  []byte
+	lines map[string]int
+	depth int
 }
 
 func (c *converter) lineOf(field string) int {
@@ -62,10 +57,7 @@ func (c *converter) lineOf(field string) int {
 	return c.lines[field]
 }
 
-func (c *converter) write(text string) {
-	c.json = append(c.json, text...)
-	*c.budget -= len(text)
-}
+func (c *converter) write(text string) { c.json = append(c.json, text...) }
 
 func (c *converter) writeText(text string) {
 	quoted, _ := json.Marshal(text) // A string always encodes.
@@ -76,10 +68,10 @@ func (c *converter) value(n *node, field string, s shape) error {
 	c.depth++
 	defer func() { c.depth-- }()
 	switch {
-	case len(c.json) > rule.MaxSize:
+	case n.size() > rule.MaxSize:
 		return &rule.FieldError{Reason: "the rule is larger than 4 MiB"}
-	case *c.budget < 0 || c.depth > maxDepth:
-		return &rule.FieldError{Reason: "the aliases in this file expand to too much"}
+	case c.depth > maxDepth:
+		return &rule.FieldError{Reason: "the rule's aliases are nested too deeply"}
 	case n.kind == mapping:
 		return c.mapping(n, field, s)
 	case n.kind == sequence:

@@ -48,9 +48,12 @@ func Parse(data []byte) ([]rule.Rule, error) {
 	}
 	rules := make([]rule.Rule, 0, len(items))
 	firstLine := map[string]int{}
-	budget := maxExpansion
+	expanded := 0
 	for _, item := range items {
-		r, line, err := readRule(item, &budget)
+		if expanded += item.size(); expanded > 2*MaxSize {
+			return nil, errorAt(item.line, "with their aliases written out, the rules are larger than %d MiB", 2*MaxSize>>20)
+		}
+		r, line, err := readRule(item)
 		if err != nil {
 			return nil, err
 		}
@@ -95,12 +98,12 @@ func ruleList(root *node) ([]*node, error) {
 }
 
 // readRule also returns the line of the rule's id.
-func readRule(item *node, budget *int) (rule.Rule, int, error) {
+func readRule(item *node) (rule.Rule, int, error) {
 	var r rule.Rule
 	if item.kind != mapping {
 		return r, 0, errorAt(item.line, `expected a rule, such as "- id: login", with its fields under it`)
 	}
-	c := converter{lines: map[string]int{"": item.line}, budget: budget}
+	c := converter{lines: map[string]int{"": item.line}}
 	err := c.value(item, "", ruleShape)
 	if err == nil {
 		err = r.UnmarshalJSON(c.json)

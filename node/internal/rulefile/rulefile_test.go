@@ -160,12 +160,13 @@ func faultyFiles() []faulty {
 		{edited("true", "maybe"), 13, "true or false"},
 		{edited("/8", "/80"), 4, "except[1].ip"},
 		{edited("shadow: true", "<<: *nothing"), 13, "no anchor"},
-		{edited("shadow: true", "except: &a [*a]"), 13, "no anchor"},
+		{edited("shadow: true", "except: &a [*a]"), 13, "its own anchor"},
 		{edited("shadow: true", "overrides:\n      a.b:\n        lease: 2\n        rate: x"), 16, "overrides.a.b.rate"},
 		{edited("shadow: true", "overrides:\n      @192.0.2.1: {lease: 2}"), 14, "starts with @"},
 		{edited("  - id: login", "<<<<<<< HEAD\n  - id: login"), 8, "merge conflict"},
 		{bomb + "rules:\n- {id: a, key_by: *a12}", 15, "4 MiB"},
-		{"rules: " + strings.Repeat("[", 5000), 1, "nested"},
+		{"rules: " + strings.Repeat("[", 500) + strings.Repeat("]", 500), 1, "nested"},
+		{"rules: " + strings.Repeat("[", 50_000), 1, "depth"},
 		{"{\n\"rules\": [\n{\"id\": \"a\",\n \"id\": \"b\"}]}", 4, "duplicate key"},
 		{"{\n\"rules\": [\n{\"id\": \"a\",\n \"rate\": \"x\"}]}", 4, "not a rate"},
 		{"{\n\"rules\": [\n{\"id\": \"a\",\n}]}", 4, "comma"},
@@ -198,9 +199,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(text)
 	}
 	for _, c := range faultyFiles() {
-		if c.cause != "4 MiB" {
-			f.Add(c.text)
-		}
+		f.Add(c.text)
 	}
 	control := regexp.MustCompile(`[\x00-\x1f]`)
 	f.Fuzz(func(t *testing.T, text string) {

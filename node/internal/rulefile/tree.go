@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/penstock-rl/penstock/bucket/rule"
 )
 
 // maxDepth is far more than any rule needs, and keeps the parsers off deep input.
@@ -29,6 +31,25 @@ type node struct {
 	quoted  bool
 	items   []*node
 	members []member
+
+	// weighed caches size, which is what keeps it quick on shared nodes.
+	weighed int
+}
+
+// size is a lower bound on the value's JSON with every alias written out. It
+// stops counting just past the largest rule.
+func (n *node) size() int {
+	if n.weighed == 0 {
+		total := 1 + len(n.text)
+		for _, item := range n.items {
+			total = min(total+1+item.size(), rule.MaxSize+1)
+		}
+		for _, m := range n.members {
+			total = min(total+3+len(m.name)+m.value.size(), rule.MaxSize+1)
+		}
+		n.weighed = total
+	}
+	return n.weighed
 }
 
 type member struct {

@@ -2,21 +2,18 @@ package rulefile
 
 import (
 	"errors"
+	"io"
 	"regexp"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v4"
 )
 
 // maxMerged bounds the members that "<<" copies in one file.
 const maxMerged = 1 << 20
 
 var (
-	bareStar       = regexp.MustCompile(`(^|[:,\[-]\s|[\[{,])\s*\*([\s,\]}:/.]|$)`)
+	bareStar       = regexp.MustCompile(`(^|[:-]\s|[\[{,])\s*\*([\s,\]}:/.]|$)`)
 	conflictMarker = regexp.MustCompile(`^(<{7}|={7}|>{7})( |$)`)
 	bracesInFlow   = regexp.MustCompile(`[\[{].*[:,\[]\s*/[^\s"',]*\{`)
 )
@@ -26,29 +23,28 @@ func parseYAML(text string) (*node, error) {
 	if err := tidy(lines); err != nil {
 		return nil, err
 	}
-	tokens := lexer.Tokenize(strings.Join(lines, "\n") + "\n")
-	if err := checkNesting(tokens); err != nil {
-		return nil, err
-	}
-	// Duplicate keys are found while building the tree, where the message can be better.
-	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
-	if err != nil {
-		return nil, syntaxError(err, lines)
-	}
+	documents := yaml.NewDecoder(strings.NewReader(strings.Join(lines, "\n")))
+	b := yamlBuilder{anchors: map[*yaml.Node]*node{}, lines: lines}
 	var root *node
-	for _, doc := range file.Docs {
-		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType || doc.Body.Type() == ast.CommentType {
-			continue
+	for {
+		var document yaml.Node
+		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			return root, nil
+		} else if err != nil {
+			return nil, syntaxError(err, lines)
 		}
-		if root != nil {
-			return nil, errorAt(lineOf(doc.Body), `a second document starts here: put all rules under one "rules:"`)
-		}
-		b := yamlBuilder{anchors: map[string]*node{}, lines: lines}
-		if root, err = b.build(doc.Body, 0); err != nil {
-			return nil, err
+		for _, body := range document.Content {
+			switch n, err := b.build(body, 0); {
+			case err != nil:
+				return nil, err
+			case n.isBlank():
+			case root != nil:
+				return nil, errorAt(n.line, `a second document starts here: put all rules under one "rules:"`)
+			default:
+				root = n
+			}
 		}
 	}
-	return root, nil
 }
 
 // tidy removes the white space that means nothing, and refuses lines whose
@@ -58,7 +54,8 @@ func tidy(lines []string) error {
 		line = strings.TrimRight(line, " \t")
 		content := strings.TrimLeftFunc(line, func(c rune) bool { return c == ' ' || c == '\t' || invisible(c) })
 		switch indent := line[:len(line)-len(content)]; {
-		case content == "" || content[0] == '#':
+		case content == "" || content[0] == '#', line == "%YAML 1.2":
+			// The library refuses that version, which differs only in how scalars are typed.
 			line = ""
 		case strings.Contains(indent, "\t"):
 			return errorAt(i+1, "the line is indented with a tab: YAML needs spaces")
@@ -72,41 +69,27 @@ func tidy(lines []string) error {
 	return nil
 }
 
-// checkNesting runs before the parser, whose memory grows with the square of the
-// depth.
-func checkNesting(tokens token.Tokens) error {
-	flow, onLine, line := 0, 0, 0
-	for _, t := range tokens {
-		if t.Position.Line != line {
-			onLine, line = 0, t.Position.Line
-		}
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			flow++
-		case token.SequenceEndType, token.MappingEndType:
-			flow = max(0, flow-1)
-		case token.SequenceEntryType, token.MappingKeyType:
-			onLine++
-		}
-		if flow+onLine > maxDepth {
-			return tooDeep(line)
-		}
-	}
-	return nil
-}
-
 func syntaxError(err error, lines []string) error {
-	line, message := 1, err.Error()
-	if fault, ok := errors.AsType[yaml.Error](err); ok && fault.GetToken() != nil {
-		line, message = min(max(1, fault.GetToken().Position.Line), len(lines)), fault.GetMessage()
+	fault, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return errorAt(1, "malformed YAML: %.200q", err)
 	}
-	// The parser often notices a fault only on the line after it.
-	for _, at := range []int{line, max(1, line-1)} {
+	within := func(line int) int { return min(max(1, line), len(lines)) }
+	line := within(fault.Mark.Line)
+	// A quote, a bracket or a key that is never finished is noticed only later.
+	if opened := fault.ContextMark.Line; opened > 0 && !strings.Contains(fault.ContextMsg, "block") && !strings.Contains(fault.ContextMsg, "node") {
+		line = within(opened)
+	}
+	for _, at := range []int{within(fault.Mark.Line), line} {
 		if hint := yamlHint(lines[at-1]); hint != "" {
 			return errorAt(at, "%s", hint)
 		}
 	}
-	return errorAt(line, "malformed YAML (%.200q): check the indentation, quotes and brackets here and just above", message)
+	if strings.Contains(fault.Message, "unknown anchor") {
+		return errorAt(line, "no anchor of that name comes before this alias: a value that starts with * needs quotes")
+	}
+	return errorAt(line, "malformed YAML (%.200s): check the indentation, quotes, brackets and the space after each colon, here and just above",
+		strings.Join(strings.Fields(fault.Message), " "))
 }
 
 func yamlHint(line string) string {
@@ -127,95 +110,69 @@ func yamlHint(line string) string {
 	return ""
 }
 
-func lineOf(n ast.Node) int {
-	if t := n.GetToken(); t != nil && t.Position != nil {
-		return max(1, t.Position.Line)
-	}
-	return 1
-}
-
-// yamlBuilder turns one document into a tree. An alias shares its anchor's node,
-// and can only name one that is complete, so the tree has no cycles.
+// yamlBuilder turns the library's nodes into a tree. An alias shares its anchor's
+// node, and can only name one that is complete, so the tree has no cycles.
 type yamlBuilder struct {
-	anchors map[string]*node
+	anchors map[*yaml.Node]*node
 	lines   []string
 	merged  int
 }
 
-func (b *yamlBuilder) build(from ast.Node, depth int) (*node, error) {
-	if from == nil {
-		return &node{line: 1}, nil
-	}
-	n := &node{line: lineOf(from)}
-	if depth > maxDepth {
+func (b *yamlBuilder) build(from *yaml.Node, depth int) (n *node, err error) {
+	n = &node{line: min(max(1, from.Line), len(b.lines)), anchored: from.Anchor != ""}
+	switch {
+	case depth > maxDepth:
 		return nil, tooDeep(n.line)
-	}
-	switch from := from.(type) {
-	case *ast.MappingNode:
-		return n, b.fillMapping(n, from.Values, depth+1)
-	case *ast.MappingValueNode:
-		return n, b.fillMapping(n, []*ast.MappingValueNode{from}, depth+1)
-	case *ast.SequenceNode:
-		n.kind = sequence
-		for _, value := range from.Values {
-			item, err := b.build(value, depth+1)
-			if err != nil {
-				return nil, err
-			}
-			n.items = append(n.items, item)
+	case from.Style&yaml.TaggedStyle != 0 && (!strings.HasPrefix(from.Tag, "!!") || from.Tag == "!!binary"):
+		return nil, errorAt(n.line, "the tag %.40q is not supported: a value that starts with ! needs quotes", from.Tag)
+	case from.Kind == yaml.AliasNode:
+		if b.anchors[from.Alias] == nil {
+			return nil, errorAt(n.line, "the alias %.70q is inside its own anchor", from.Value)
 		}
-	case *ast.MappingKeyNode:
-		return b.build(from.Value, depth+1)
-	case *ast.AnchorNode:
-		value, err := b.build(from.Value, depth+1)
-		if err == nil {
-			value.anchored, b.anchors[from.Name.GetToken().Value] = true, value
+		return b.anchors[from.Alias], nil
+	case from.Kind == yaml.MappingNode:
+		err = b.fillMapping(n, from.Content, depth+1)
+	case from.Kind == yaml.SequenceNode:
+		n.kind, n.items = sequence, make([]*node, len(from.Content))
+		for i := 0; i < len(n.items) && err == nil; i++ {
+			n.items[i], err = b.build(from.Content[i], depth+1)
 		}
-		return value, err
-	case *ast.AliasNode:
-		return b.resolve(from.Value.GetToken().Value, n.line)
-	case *ast.TagNode:
-		if !strings.HasPrefix(from.Start.Value, "!!") || from.Start.Value == "!!binary" {
-			return nil, errorAt(n.line, "the tag %.40q is not supported: a value that starts with ! needs quotes", from.Start.Value)
-		}
-		return b.build(from.Value, depth+1)
-	case *ast.LiteralNode:
-		n.text, n.quoted = strings.TrimRight(from.Value.Value, "\n"), true
 	default:
-		if t := from.GetToken(); t.Type != token.ImplicitNullType {
-			n.text, n.quoted = t.Value, t.Type == token.SingleQuoteType || t.Type == token.DoubleQuoteType
-			if !n.quoted && strings.Contains(strings.TrimSpace(t.Origin), "\n") {
-				return nil, errorAt(n.line, "%.70q runs over several lines: check the indentation and the colons", n.text)
-			}
-		}
+		err = b.fillScalar(n, from)
 	}
-	return n, nil
+	if n.anchored {
+		b.anchors[from] = n
+	}
+	return n, err
 }
 
-func (b *yamlBuilder) resolve(name string, line int) (*node, error) {
-	if n := b.anchors[name]; n != nil {
-		return n, nil
+func (b *yamlBuilder) fillScalar(n *node, from *yaml.Node) error {
+	n.text, n.quoted = from.Value, from.Style&^yaml.TaggedStyle != 0
+	if from.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
+		n.text = strings.TrimRight(n.text, "\n")
 	}
-	if line <= len(b.lines) && bareStar.MatchString(b.lines[line-1]) {
-		return nil, errorAt(line, "%s", yamlHint(b.lines[line-1]))
+	// YAML joins a value with a line below that is indented too far.
+	if !n.quoted && strings.Contains(n.text, " ") && !strings.Contains(b.lines[n.line-1], n.text) {
+		return errorAt(n.line, "%.70q runs over several lines: check the indentation, the commas and the space after each colon", n.text)
 	}
-	return nil, errorAt(line, "no anchor named %.70q comes before this alias: a value that starts with * needs quotes", name)
+	return nil
 }
 
-func (b *yamlBuilder) fillMapping(n *node, pairs []*ast.MappingValueNode, depth int) error {
+// fillMapping takes keys and values in turn.
+func (b *yamlBuilder) fillMapping(n *node, content []*yaml.Node, depth int) error {
 	n.kind = mapping
 	seen := names{}
 	var bases []*node
-	for _, pair := range pairs {
-		key, err := b.build(pair.Key, depth)
+	for i := 0; i+1 < len(content); i += 2 {
+		key, err := b.build(content[i], depth)
 		if err != nil {
 			return err
 		}
-		value, err := b.build(pair.Value, depth)
+		value, err := b.build(content[i+1], depth)
 		if err != nil {
 			return err
 		}
-		if pair.Key.IsMergeKey() {
+		if key.text == "<<" && !key.quoted {
 			if value.kind == sequence {
 				bases = append(bases, value.items...)
 			} else {
