@@ -63,6 +63,21 @@ func vet(endpoints []endpoint, secrets auth.Secrets, insecure bool, log *slog.Lo
 	return resolved, nil
 }
 
+// doubts are settings that a node can run with, and that are rarely meant.
+func (c NodeConfig) doubts(addrs addresses) []string {
+	var doubts []string
+	switch gossip, grpc := addrs["gossip"].IP, addrs["grpc"].IP; {
+	case grpc.IsLoopback() && !gossip.IsLoopback():
+		doubts = append(doubts, "--grpc is on loopback, so nodes on other machines can join this one but not call it")
+	case grpc.IsUnspecified() && gossip.IsLoopback() && c.Advertise == "":
+		doubts = append(doubts, "--gossip is on loopback, so gateways are told to dial this node there: for those on other machines, set --advertise")
+	}
+	if slices.ContainsFunc(c.Secrets.Check, func(token string) bool { return slices.Contains(c.Secrets.Admin, token) }) {
+		doubts = append(doubts, "the check token is also the admin token, so every gateway can change rules")
+	}
+	return doubts
+}
+
 func unsetVariables(secrets auth.Secrets, needs []auth.Role) []string {
 	var unset []string
 	for _, role := range needs {

@@ -46,3 +46,21 @@ func TestListenersBeyondLoopbackNeedTheirCredentials(t *testing.T) {
 		}
 	}
 }
+
+func TestLikelyMistakesAreDoubted(t *testing.T) {
+	same := auth.Secrets{Admin: []string{"a"}, Check: []string{"b", "a"}}
+	for want, config := range map[string]NodeConfig{
+		"":                 {Gossip: ":1", Config: Config{GRPC: ":2"}},
+		"--grpc is on":     {Gossip: ":1", Config: Config{GRPC: "127.0.0.1:2"}},
+		"set --advertise":  {Gossip: "127.0.0.1:1", Config: Config{GRPC: ":2"}},
+		"can change rules": {Gossip: "127.0.0.1:1", Config: Config{GRPC: "127.0.0.1:2", Secrets: same}},
+	} {
+		addrs, err := vet(config.endpoints(), config.Secrets, true, slog.New(slog.DiscardHandler))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(config.doubts(addrs), ""); !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

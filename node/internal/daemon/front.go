@@ -74,7 +74,7 @@ func (f *front) grpcListener() net.Listener {
 }
 
 func (f *front) doorConfig() httpdoor.Config {
-	return httpdoor.Config{TrustedProxies: f.config.TrustedProxies, AttributeHeaders: f.config.AttributeHeaders}
+	return httpdoor.Config{TrustedProxies: f.config.TrustedProxies, AttributeHeaders: f.config.AttributeHeaders, Logger: f.config.Logger}
 }
 
 // start serves every door over the client. It adds the doors and the metrics to

@@ -27,6 +27,9 @@ func Serve(ctx context.Context, config NodeConfig) error {
 	if err != nil {
 		return err
 	}
+	for _, doubt := range config.doubts(addrs) {
+		log.Warn(doubt)
+	}
 	gossip := addrs["gossip"].String()
 	delete(addrs, "gossip") // The node binds it, for UDP as well.
 	certs, err := auth.LoadCertificates(config.TLS, log)
