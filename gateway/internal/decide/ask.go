@@ -171,6 +171,10 @@ func (r *Run) record(it *Item, result *op.Result) {
 	switch result.Status {
 	case op.Allowed:
 		it.Charged = take
+		if take {
+			// A larger cost may have been refused earlier in the same batch.
+			e.denied.Spent(it.id)
+		}
 	case op.Withheld:
 		it.Result.Status = op.Allowed
 	case op.Refused:

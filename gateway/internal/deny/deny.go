@@ -201,6 +201,17 @@ func (c *Cache) Allowed(id uint64, remaining int64) {
 	}
 }
 
+// Spent records that a node allowed a take. A refusal that is still being
+// repeated is dropped, since its waits are now too short.
+func (c *Cache) Spent(id uint64) {
+	if s, way := c.lock(id); s != nil {
+		defer s.mu.Unlock()
+		if time.Since(c.epoch) < s.entries[way].expires {
+			s.freeLocked(way, false)
+		}
+	}
+}
+
 // Forget drops what is known about a bucket. unanswered tells those who wait
 // that the asker met an outage.
 func (c *Cache) Forget(id uint64, unanswered bool) {
