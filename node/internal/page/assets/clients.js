@@ -38,6 +38,8 @@ function clientRow(rule, client) {
 let chosen = null;
 
 async function inspect(bucket, { reset = false } = {}) {
+  // The Reset button must never stand beside another bucket than the chosen one.
+  if (bucket !== chosen) byId("bucket").querySelector("button")?.remove();
   chosen = bucket;
   let content;
   try {

@@ -1,6 +1,6 @@
 // Nodes, other regions and gateways.
 
-import { bar, byId, html, pill, show, table } from "./dom.js";
+import { bar, byId, html, note, pill, show, table } from "./dom.js";
 import { bytes, count, duration, percent, visible } from "./format.js";
 
 const sum = (rows, field) => rows.reduce((total, row) => total + row[field], 0);
@@ -55,7 +55,9 @@ function showRegions(links) {
 }
 
 function showGateways(gateways, rulesVersions) {
-  const busiestFirst = gateways.toSorted((a, b) => Number(b.allowed + b.refused > 0) - Number(a.allowed + a.refused > 0));
+  // Every node's own doors are a gateway, and in most clusters they are unused.
+  const isIdle = (g) => g.allowed + g.refused === 0 && rulesVersions.has(g.rules_version);
+  const idle = gateways.filter(isIdle).map((g) => visible(g.name) || g.id);
   show(byId("gateways"), table([
     {
       title: "Gateway",
@@ -65,5 +67,6 @@ function showGateways(gateways, rulesVersions) {
     { title: "Allowed", class: "number", cell: (g) => count(g.allowed) },
     { title: "Refused", class: "number", cell: (g) => count(g.refused) },
     { title: "No node", class: "number", cell: (g) => (g.unanswered > 0 ? pill(count(g.unanswered), "warn") : "0") },
-  ], busiestFirst, "No gateway has reported in the last ten seconds."));
+  ], gateways.filter((g) => !isIdle(g)), "No gateway has decided anything."),
+  idle.length > 0 && note(`Idle: ${idle.join(", ")}`));
 }
