@@ -30,10 +30,10 @@ for platform; do
   mkdir -p "$stage/$name/deploy"
   CGO_ENABLED=0 GOOS=$os GOARCH=$arch \
     go build -trimpath -ldflags "-s -w -X main.version=$version" -o "$stage/$name/penstock" ./node/cmd/penstock
-  cp -R README.md docs "$stage/$name"
-  [ ! -e LICENSE ] || cp LICENSE "$stage/$name"
+  for file in README.md LICENSE docs; do
+    [ ! -e "$file" ] || cp -R "$file" "$stage/$name"
+  done
   cp -R deploy/helm deploy/monitoring deploy/proxies deploy/systemd "$stage/$name/deploy"
-  find "$stage/$name" -name '*.go' -exec rm {} +
   # shellcheck disable=SC2086 # two options
   COPYFILE_DISABLE=1 tar -C "$stage" $owner -czf "$out/$name.tar.gz" "$name"
 done
