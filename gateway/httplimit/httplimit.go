@@ -67,9 +67,7 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	headers.Set(w.Header(), receipt.Decision)
-	a := &admitted{Context: r.Context(), receipt: receipt}
-	a.request = *r.WithContext(a)
-	r = &a.request
+	r = r.WithContext(context.WithValue(r.Context(), receiptKey{}, receipt))
 	if !receipt.Allowed {
 		m.cfg.OnRefuse(w, r, receipt.Decision)
 		return
@@ -94,20 +92,6 @@ func (m *middleware) admit(r *http.Request) (*gateway.Receipt, error) {
 }
 
 type receiptKey struct{}
-
-// admitted is a request's copy and its context, in one allocation.
-type admitted struct {
-	context.Context
-	receipt *gateway.Receipt
-	request http.Request
-}
-
-func (a *admitted) Value(key any) any {
-	if key == (receiptKey{}) {
-		return a.receipt
-	}
-	return a.Context.Value(key)
-}
 
 // ErrNoDecision means that a request did not pass through the middleware.
 var ErrNoDecision = errors.New("the request did not pass through httplimit")

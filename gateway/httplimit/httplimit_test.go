@@ -135,8 +135,10 @@ func TestRespelledPathsMatch(t *testing.T) {
 			t.Errorf("%s got %d, %v", target, w.Code, w.Header())
 		}
 	}
-	if w := get(h, "/loginx", peer); w.Code != http.StatusOK || len(w.Header()) != 0 {
-		t.Errorf("/loginx got %d, %v", w.Code, w.Header())
+	for _, target := range []string{"/loginx", "/login%3Fa", "/login%23", "/%256cogin"} {
+		if w := get(h, target, peer); w.Code != http.StatusOK || len(w.Header()) != 0 {
+			t.Errorf("%s got %d, %v", target, w.Code, w.Header())
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ package identity
 import (
 	"net/http"
 	"net/netip"
+	"net/url"
 	"strings"
 )
 
@@ -65,8 +66,8 @@ func (p Proxies) ClientIP(r *http.Request) string {
 func parse(s string) (netip.Addr, string) {
 	if rest, ok := strings.CutPrefix(s, "["); ok {
 		s, _, _ = strings.Cut(rest, "]")
-	} else if strings.Count(s, ":") == 1 {
-		s, _, _ = strings.Cut(s, ":")
+	} else if colon := strings.IndexByte(s, ':'); colon >= 0 && colon == strings.LastIndexByte(s, ':') {
+		s = s[:colon]
 	}
 	addr, err := netip.ParseAddr(s)
 	if err != nil {
@@ -79,10 +80,18 @@ func parse(s string) (netip.Addr, string) {
 }
 
 // Describe sets the attributes that come from the request itself: method, host,
-// path and ip. The path is as the client spelled it; the rules normalise it.
+// path and ip. The path is not yet normalised, which the rules do.
 func (p Proxies) Describe(r *http.Request, attributes map[string]string) {
 	attributes["method"] = r.Method
 	attributes["host"] = r.Host
-	attributes["path"] = r.URL.EscapedPath()
+	attributes["path"] = path(r.URL)
 	attributes["ip"] = p.ClientIP(r)
+}
+
+// path spares the cost of encoding a path that decoding would not change.
+func path(u *url.URL) string {
+	if p := u.Path; u.RawPath == "" && strings.IndexByte(p, '%') < 0 && strings.IndexByte(p, '?') < 0 && strings.IndexByte(p, '#') < 0 {
+		return p
+	}
+	return u.EscapedPath()
 }
