@@ -94,6 +94,9 @@ func (c *converter) mapping(n *node, field string, s shape) error {
 			inner = field + "." + m.name
 		}
 		c.lines[inner] = m.line
+		if s == namedShape && field != "overrides" && isStrayField(m) {
+			return &rule.FieldError{Field: inner, Reason: "is a field of the rule: indent it less, or put the name in quotes if it is an attribute"}
+		}
 		c.writeText(m.name)
 		c.write(":")
 		if err := c.value(m.value, inner, s.child(m.name)); err != nil {
@@ -102,6 +105,18 @@ func (c *converter) mapping(n *node, field string, s shape) error {
 	}
 	c.write("}")
 	return nil
+}
+
+// isStrayField spots a rule's field that was indented into a match, where it
+// would be a condition that no request meets.
+func isStrayField(m member) bool {
+	switch m.name {
+	case "key_by", "on_missing", "capacity", "rate", "refill_per_sec", "cost", "lease", "on_failure", "fallback_share", "timeout", "shadow":
+		return !m.quoted
+	case "scope":
+		return !m.quoted && (m.value.text == string(rule.Shared) || m.value.text == string(rule.Regional))
+	}
+	return false
 }
 
 func (c *converter) sequence(n *node, field string, s shape) error {

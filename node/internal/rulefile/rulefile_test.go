@@ -93,7 +93,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestValuesKeepTheirSpelling(t *testing.T) {
 	got, err := parseToJSON(`rules:
   - id: 007
-    match: {country: [NO, on], version: 1.10, zip: 01234, cost: 1e3, tier: {present: no}}
+    match: {country: [NO, on], version: 1.10, zip: 01234, "cost": 1e3, tier: {present: no}}
     rate: 1/s
     overrides:
       12345678901234567890: {capacity: "0"}
@@ -152,6 +152,10 @@ func faultyFiles() []faulty {
 		{edited("/api/health", "/a/{id}"), 4, "braces needs quotes"},
 		{edited("path: /users/{id}/login", "plan: free, trial"), 10, "[brackets]"},
 		{edited("path: /users/{id}/login", "plan: !free"), 10, "quotes"},
+		{edited("    key_by: [ip", "      key_by: [ip"), 11, "indent it less"},
+		{edited("id: free", "id:\u00a0free"), 2, "no-break space"},
+		{"```yaml\n" + cleanYAML + "```\n", 1, "code fence"},
+		{"// limits\n{\"rules\": []}", 1, "not a comment"},
 		{edited("capacity", "capcity"), 6, `rule "free-plan": capcity: unknown field`},
 		{edited("1000", "1,000"), 6, "plain number"},
 		{edited("1000", "0100"), 6, "plain number"},

@@ -65,7 +65,7 @@ func suspicion(text string, quoted bool) string {
 	case strings.ContainsRune(curlyQuotes, first) || strings.ContainsRune(curlyQuotes, last):
 		return `has curly quotes: use straight ones (")`
 	case strings.ContainsFunc(text, invisible):
-		return "has a no-break space or an invisible character: type it again"
+		return "has a no-break space or an invisible character: type it again, or put it in quotes if that is meant"
 	}
 	return ""
 }

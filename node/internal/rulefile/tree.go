@@ -53,9 +53,10 @@ func (n *node) size() int {
 }
 
 type member struct {
-	name  string
-	line  int
-	value *node
+	name   string
+	line   int
+	quoted bool
+	value  *node
 }
 
 // isBlank reports a name with nothing after its colon.
@@ -189,7 +190,7 @@ func newMember(key *node, seen names) (member, error) {
 	if why := suspicion(key.text, key.quoted); why != "" {
 		return member{}, errorAt(key.line, "%.70q %s", key.text, why)
 	}
-	return member{name: key.text, line: key.line}, seen.add(key.text, key.line)
+	return member{name: key.text, line: key.line, quoted: key.quoted}, seen.add(key.text, key.line)
 }
 
 func tooDeep(line int) error { return errorAt(line, "nested more than %d levels deep", maxDepth) }

@@ -61,6 +61,10 @@ func tidy(lines []string) error {
 			return errorAt(i+1, "the line is indented with a tab: YAML needs spaces")
 		case strings.ContainsFunc(indent, invisible):
 			return errorAt(i+1, "the line is indented with a no-break space or an invisible character: use plain spaces")
+		case strings.HasPrefix(line, "```"):
+			return errorAt(i+1, "this is a Markdown code fence: remove the line")
+		case strings.HasPrefix(line, "//"):
+			return errorAt(i+1, "this is not a comment: JSON has none, and in YAML they start with #")
 		case conflictMarker.MatchString(line):
 			return errorAt(i+1, "this is a merge conflict marker: resolve the conflict")
 		}
@@ -84,6 +88,10 @@ func syntaxError(err error, lines []string) error {
 		if hint := yamlHint(lines[at-1]); hint != "" {
 			return errorAt(at, "%s", hint)
 		}
+	}
+	// With such a space after its colon, a key is a value that runs into the next line.
+	if above := within(line - 1); strings.ContainsFunc(lines[above-1], invisible) {
+		return errorAt(above, "%s", yamlHint(lines[above-1]))
 	}
 	if strings.Contains(fault.Message, "unknown anchor") {
 		return errorAt(line, "no anchor of that name comes before this alias: a value that starts with * needs quotes")

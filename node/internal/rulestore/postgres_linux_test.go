@@ -105,6 +105,7 @@ func TestPostgres(t *testing.T) {
 	t.Run("writes", func(t *testing.T) { testDatabaseWrites(t, p.newDatabase(t)) })
 	t.Run("races", func(t *testing.T) { testDatabaseRaces(t, p.newDatabase(t)) })
 	t.Run("by_hand", func(t *testing.T) { testDatabaseEditedByHand(t, p.newDatabase(t)) })
+	t.Run("few_rights", func(t *testing.T) { testDatabaseWithFewRights(t, p.newDatabase(t)) })
 	t.Run("wrong", func(t *testing.T) { testWrongDatabase(t, p) })
 	t.Run("outage", func(t *testing.T) { testDatabaseOutage(t, p) })
 }
@@ -165,6 +166,16 @@ func testDatabaseEditedByHand(t *testing.T, source string) {
 	check(t, run(source, `TRUNCATE penstock_rules; INSERT INTO penstock_rules VALUES ('old', '{"rate": "1/s"}');
 		UPDATE penstock_meta SET changed_at = '2001-01-01'`))
 	wantSoon(t, "old=1", nodes...)
+}
+
+func testDatabaseWithFewRights(t *testing.T, source string) {
+	check(t, run(source, `CREATE SCHEMA limits`))
+	source += "&search_path=limits"
+	owner := startNode(t, "owner", Config{Source: source})
+	check(t, run(source, `CREATE ROLE modest LOGIN; GRANT USAGE ON SCHEMA limits TO modest;
+		GRANT SELECT, INSERT, UPDATE, DELETE ON limits.penstock_rules, limits.penstock_meta TO modest`))
+	check(t, startNode(t, "modest", Config{Source: strings.Replace(source, "admin", "modest", 1)}).put("a", 1))
+	wantSoon(t, "a=1", owner)
 }
 
 func testWrongDatabase(t *testing.T, p *postgres) {
