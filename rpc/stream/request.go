@@ -30,8 +30,7 @@ type Request struct {
 	Forwarded int
 	// Failover says that the owner did not answer.
 	Failover bool
-	// Admin says that the stream's token may reset the buckets of stored rules.
-	Admin bool
+	Caller   Caller
 
 	Ops []op.Op
 	// Results has one element for each operation, for the handler to fill in.
@@ -44,13 +43,20 @@ type Request struct {
 	limitOf []uint64 // for each operation
 }
 
+// Caller is who is at the other end of a stream.
+type Caller struct {
+	Addr string
+	// Admin says that its token may reset the buckets of stored rules.
+	Admin bool
+}
+
 // unknownLimit fails validation, so that it spoils only the operations that use it.
 func unknownLimit() op.Op { return op.Op{Rule: "?", Limit: bucket.Limit{Capacity: -1}} }
 
 // decode reads r.frame as a CheckBatch.
 func (r *Request) decode() error {
 	*r = Request{
-		Admin: r.Admin, Timeout: defaultTimeout, frame: r.frame,
+		Caller: r.Caller, Timeout: defaultTimeout, frame: r.frame,
 		Ops: r.Ops[:0], Results: r.Results[:0], limits: r.limits[:0], limitOf: r.limitOf[:0],
 	}
 	f := fields{rest: r.frame}

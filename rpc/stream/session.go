@@ -35,8 +35,8 @@ type session struct {
 	err  error
 }
 
-func newSession(ctx context.Context, h Handler, p *presence, admin bool, send func([]byte) error) *session {
-	return &session{ctx: ctx, handler: h, presence: p, next: &Request{Admin: admin}, waiting: make(chan struct{}, maxWaiting), send: send}
+func newSession(ctx context.Context, h Handler, p *presence, caller Caller, send func([]byte) error) *session {
+	return &session{ctx: ctx, handler: h, presence: p, next: &Request{Caller: caller}, waiting: make(chan struct{}, maxWaiting), send: send}
 }
 
 // serve carries out the next batch. A malformed one changes nothing, and is an error.
@@ -55,7 +55,7 @@ func (s *session) serve() error {
 		s.reply(r, false)
 		return nil
 	}
-	s.next = &Request{Admin: r.Admin}
+	s.next = &Request{Caller: r.Caller}
 	s.waiting <- struct{}{}
 	s.finishing.Go(func() {
 		finish(s.ctx)

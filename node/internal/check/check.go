@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net"
+	"strings"
 	"sync/atomic"
 
 	"github.com/penstock-rl/penstock/bucket/op"
@@ -112,7 +113,7 @@ func (s *Service) Serve(r *stream.Request) (finish func(context.Context)) {
 	for from, to := 0, 0; from < len(r.Ops); from = to {
 		to = from + op.GroupLen(r.Ops[from:])
 		ops, results := r.Ops[from:to], r.Results[from:to]
-		if !r.Admin && resetsRule(ops) {
+		if !s.permit(r, ops) {
 			op.Fill(results, op.Forbidden)
 			continue
 		}
@@ -168,15 +169,20 @@ func (s *Service) decline(results []op.Result) {
 	s.notServed.Add(uint64(len(results)))
 }
 
-// resetsRule reports whether a group needs the admin token. Ad-hoc buckets do
-// not: whoever may check them also chooses their limits.
-func resetsRule(ops []op.Op) bool {
+// permit reports whether the caller may send a group, and logs its resets. Ad-hoc
+// buckets need no admin token: whoever may check them also chooses their limits.
+func (s *Service) permit(r *stream.Request, ops []op.Op) bool {
 	for i := range ops {
-		if ops[i].Verb == op.Reset && !ops[i].AdHoc {
-			return true
+		if o := &ops[i]; o.Verb == op.Reset && !o.AdHoc {
+			if !r.Caller.Admin {
+				return false
+			}
+			if r.Forwarded == 0 && o.Check() == op.Allowed {
+				s.config.Logger.Info("reset requested on a check stream", "rule", strings.Clone(o.Rule), "origin", r.Caller.Addr)
+			}
 		}
 	}
-	return false
+	return true
 }
 
 // Stats are a service's counters.

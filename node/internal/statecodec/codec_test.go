@@ -1,0 +1,95 @@
+package statecodec
+
+import (
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/penstock-rl/penstock/bucket"
+	"github.com/penstock-rl/penstock/bucket/table"
+	"github.com/penstock-rl/penstock/ring"
+)
+
+// sample has more limits than a message remembers.
+func sample(r *rand.Rand, buckets int) (table.Segment, table.Total) {
+	s := table.Segment{Partition: r.IntN(ring.Partitions), From: r.Uint64N(1 << 60), To: 1 << 60}
+	t := table.Total{Partition: s.Partition, Version: table.Version{{Origin: r.Uint64(), At: 5}, {Origin: 1, At: r.Uint64()}}}
+	for range buckets {
+		id := table.ID{r.Uint32(), r.Uint32(), r.Uint32()}
+		limit := bucket.Limit{Capacity: 1 + r.Int64N(2*limitRing), Rate: bucket.Rate{Tokens: 3, Per: time.Hour}}
+		s.Changes = append(s.Changes, table.Change{ID: id, Kind: table.Kind(r.IntN(3)), Shared: r.IntN(2) == 0, Limit: limit, Amount: r.Int64N(2000) - 1000})
+		t.Buckets = append(t.Buckets, table.Balance{ID: id, Limit: limit, Owed: [2]uint64{r.Uint64N(3), r.Uint64()}})
+	}
+	return s, t
+}
+
+func TestRoundTrip(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	var segments, totals Encoder
+	var d Decoder
+	for range 20 {
+		var wantSegments, gotSegments []table.Segment
+		var wantTotals, gotTotals []table.Total
+		for range 3 {
+			s, total := sample(r, 1+r.IntN(100))
+			segments.Segment(s)
+			totals.Total(&total)
+			wantSegments, wantTotals = append(wantSegments, s), append(wantTotals, total)
+		}
+		errSegments := d.Segments(segments.Reuse(), func(s table.Segment) {
+			s.Changes = slices.Clone(s.Changes)
+			gotSegments = append(gotSegments, s)
+		})
+		errTotals := d.Totals(totals.Take(), func(t *table.Total) {
+			gotTotals = append(gotTotals, table.Total{Partition: t.Partition, Version: slices.Clone(t.Version), Buckets: slices.Clone(t.Buckets)})
+		})
+		if errSegments != nil || errTotals != nil || !reflect.DeepEqual(gotSegments, wantSegments) || !reflect.DeepEqual(gotTotals, wantTotals) {
+			t.Fatalf("what was read differs from what was written: %v, %v", errSegments, errTotals)
+		}
+	}
+}
+
+func TestNothingOfAShortTotalIsUsed(t *testing.T) {
+	_, total := sample(rand.New(rand.NewPCG(2, 2)), 5)
+	var e Encoder
+	e.Total(&total)
+	message := e.Take()
+	for n := 1; n < len(message); n++ {
+		if new(Decoder).Totals(message[:n], func(*table.Total) { t.Errorf("%d bytes were used", n) }) == nil {
+			t.Errorf("%d of %d bytes were accepted", n, len(message))
+		}
+	}
+}
+
+// Whatever is decoded must leave a table that still works.
+func FuzzDecodeIntoTable(f *testing.F) {
+	segment, total := sample(rand.New(rand.NewPCG(3, 3)), 4)
+	var e Encoder
+	e.Segment(segment)
+	f.Add(e.Take())
+	e.Total(&total)
+	f.Add(e.Take())
+	f.Add([]byte{0, 0, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f})
+	f.Fuzz(func(t *testing.T, message []byte) {
+		tab, err := table.New(table.Config{Partitions: 1, MaxBytes: 1 << 20})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer tab.Close()
+		var d Decoder
+		_ = d.Segments(message, func(s table.Segment) { tab.Absorb(0, 0, s.Changes) })
+		_ = d.Totals(message, func(total *table.Total) {
+			total.Partition = 0
+			tab.Import(time.Second, time.Second, total)
+		})
+		var held table.Total
+		var e Encoder
+		tab.Export(time.Minute, 0, &held)
+		e.Total(&held)
+		if err := d.Totals(e.Take(), func(*table.Total) {}); err != nil {
+			t.Fatalf("the table now holds what cannot be read: %v", err)
+		}
+	})
+}

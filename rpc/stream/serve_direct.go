@@ -1,0 +1,83 @@
+package stream
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"github.com/penstock-rl/penstock/rpc"
+	"github.com/penstock-rl/penstock/rpc/auth"
+)
+
+// ServeConn serves a direct stream whose preamble has been read, and closes it.
+func (s *Server) ServeConn(conn net.Conn) {
+	defer closeNow(conn)
+	r := bufio.NewReaderSize(conn, readBuffer)
+	_ = conn.SetDeadline(time.Now().Add(helloTimeout))
+	var hello rpc.Hello
+	if readGreeting(r, &hello) != nil {
+		return
+	}
+	if !s.secrets.Allows(hello.GetToken(), auth.Check) {
+		_ = writeGreeting(conn, "", &rpc.Welcome{Error: "the check token is missing or wrong"})
+		return
+	}
+	session := s.open(hello.GetGatewayId(), conn.RemoteAddr(), hello.GetToken(), func(frames []byte) error {
+		_, err := conn.Write(frames)
+		return err
+	})
+	if session == nil {
+		return
+	}
+	defer s.release(session)
+	if writeGreeting(conn, "", &rpc.Welcome{}) != nil {
+		return
+	}
+	defer context.AfterFunc(s.ctx, func() {
+		_ = conn.SetReadDeadline(time.Now())
+		_ = conn.SetWriteDeadline(time.Now().Add(lingerTimeout))
+	})()
+	if err := s.readConn(conn, r, session); err != nil {
+		s.logger.Warn("closing a check stream", "client", conn.RemoteAddr().String(), "error", err)
+	}
+	if session.finish() == nil && s.ctx.Err() != nil {
+		// Closing with unread data would reset the connection and lose the goodbye.
+		_ = conn.SetDeadline(time.Now().Add(lingerTimeout))
+		if _, err := conn.Write(make([]byte, frameHead)); err == nil {
+			_, _ = io.Copy(io.Discard, r)
+		}
+	}
+}
+
+// readConn serves batches until the stream ends, and returns the client's fault
+// if that ended it.
+func (s *Server) readConn(conn net.Conn, r *bufio.Reader, session *session) error {
+	var renewAt time.Duration
+	for {
+		// Deadlines are too dear to set for every batch.
+		if session.lastBatch >= renewAt {
+			renewAt = Now() + idleTimeout/10
+			_ = conn.SetDeadline(time.Now().Add(idleTimeout + idleTimeout/10))
+		}
+		if s.ctx.Err() != nil {
+			_ = conn.SetDeadline(time.Now().Add(lingerTimeout))
+			return nil
+		}
+		var err error
+		if session.next.frame, err = readFrame(r, session.next.frame, maxFrameBytes); err != nil {
+			if errors.As(err, &oversizedError{}) {
+				return err
+			}
+			return nil
+		}
+		if err := session.serve(); err != nil {
+			return err
+		}
+		if !frameBuffered(r) && session.flush() != nil || session.broken.Load() {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,75 @@
+package stream
+
+import (
+	"io"
+	"math/rand/v2"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/penstock-rl/penstock/rpc/auth"
+)
+
+// ServeGRPC serves the same stream over gRPC, whose interceptors have checked
+// the token. It reads the messages as unknown fields of an empty one, which
+// leaves their decoding to this package.
+func (s *Server) ServeGRPC(stream grpc.ServerStream) error {
+	from, _ := peer.FromContext(stream.Context())
+	session := s.open(rand.Uint64()|1, from.Addr, auth.Token(stream.Context()), func(frames []byte) error {
+		for message := range splitFrames(frames) {
+			var reply emptypb.Empty
+			reply.ProtoReflect().SetUnknown(message)
+			if err := stream.SendMsg(&reply); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if session == nil {
+		return status.Error(codes.Unavailable, errGoodbye.Error())
+	}
+	defer s.release(session)
+	// Only returning from here interrupts RecvMsg and SendMsg.
+	ended := make(chan error, 1)
+	go func() { ended <- s.readGRPC(stream, session) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-s.ctx.Done():
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(lingerTimeout):
+		return status.Error(codes.Unavailable, errGoodbye.Error())
+	}
+}
+
+func (s *Server) readGRPC(stream grpc.ServerStream, session *session) error {
+	defer func() { _ = session.finish() }()
+	for {
+		var message emptypb.Empty
+		if err := stream.RecvMsg(&message); err == io.EOF { //nolint:errorlint // gRPC returns it bare
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if s.ctx.Err() != nil {
+			return status.Error(codes.Unavailable, errGoodbye.Error())
+		}
+		session.next.frame = message.ProtoReflect().GetUnknown()
+		if size := len(session.next.frame); size > maxFrameBytes {
+			return status.Error(codes.InvalidArgument, oversizedError{int64(size), maxFrameBytes}.Error())
+		}
+		if err := session.serve(); err != nil {
+			return status.Error(codes.InvalidArgument, err.Error())
+		}
+		if err := session.flush(); err != nil {
+			return err
+		}
+	}
+}
