@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/redis/rueidis"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-rl/penstock/bench/internal/load"
 )
@@ -26,30 +24,27 @@ func ServerFlags() []string {
 // Clone makes the buckets that load.Fill would, several times faster: it runs
 // the script once, and copies what that wrote, with its expiry, to every key.
 // It does not work across the slots of a cluster.
-func (r *Redis) Clone(ctx context.Context, n int) error {
-	const model, pipelines = load.KeyPrefix + "model", 4
+func (r *Redis) Clone(ctx context.Context, n, inFlight int) error {
+	const model = load.KeyPrefix + "model"
 	if _, err := r.Check(ctx, load.Request{Key: model}); err != nil {
 		return err
 	}
-	copies, running := errgroup.WithContext(ctx)
-	copies.SetLimit(pipelines)
-	err := load.Fill(running, func(ctx context.Context, requests []load.Request, answers []load.Answer) error {
+	copyModel := func(ctx context.Context, requests []load.Request, answers []load.Answer) (err error) {
 		commands := make(rueidis.Commands, len(requests))
 		for i, request := range requests {
 			commands[i] = r.client.B().Copy().Source(model).Destination(request.Key).Build()
-			answers[i].Allowed = true // a failure comes from Wait
 		}
-		copies.Go(func() error {
-			for _, reply := range r.client.DoMulti(ctx, commands...) {
-				if copied, err := reply.AsBool(); !copied {
-					return fmt.Errorf("copy a bucket: %w", cmp.Or(err, errors.New("the model is gone or the key is taken")))
-				}
+		for i, reply := range r.client.DoMulti(ctx, commands...) {
+			if answers[i].Allowed, err = reply.AsBool(); err != nil {
+				return err
 			}
-			return nil
-		})
+		}
 		return nil
-	}, n)
-	return cmp.Or(copies.Wait(), err, r.client.Do(ctx, r.client.B().Del().Key(model).Build()).Error())
+	}
+	if err := load.Fill(ctx, n, inFlight, func() load.Batch { return copyModel }); err != nil {
+		return err
+	}
+	return r.client.Do(ctx, r.client.B().Del().Key(model).Build()).Error()
 }
 
 // Purge has the server give its unused memory back to the system.

@@ -196,7 +196,7 @@ func TestTimerNeverWakesEarly(t *testing.T) {
 func TestKeysAreThoseThatFillMakes(t *testing.T) {
 	const n = 1000
 	l := offBy(0)
-	if err := Fill(t.Context(), l.NewBatch(), n); err != nil {
+	if err := Fill(t.Context(), n, 3, l.NewBatch); err != nil {
 		t.Fatal(err)
 	}
 	keys := NewKeys(n, 0)
@@ -211,7 +211,7 @@ func TestKeysAreThoseThatFillMakes(t *testing.T) {
 	if len(l.seen) != n {
 		t.Errorf("%d keys, want %d", len(l.seen), n)
 	}
-	if Fill(t.Context(), always(Answer{Allowed: true, Source: Fallback}).NewBatch(), n) == nil {
+	if Fill(t.Context(), n, 1, always(Answer{Allowed: true, Source: Fallback}).NewBatch) == nil {
 		t.Error("Fill took fallback answers for buckets")
 	}
 }

@@ -18,7 +18,7 @@ import (
 // LatencyBudget is the p99 that an open-loop rate must stay under.
 const LatencyBudget = 2 * time.Millisecond
 
-const panelWidth, panelHeight = 360, 270
+const panelWidth, panelHeight = 360, 300
 
 // WriteSVG draws latency against throughput, a panel for each shape. The report
 // must have a curve.
@@ -50,7 +50,7 @@ func (r *Report) panel(shape string) (*plot.Plot, error) {
 	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = shape, "checks decided by the server", "latency from the intended send time"
 	p.X.Scale, p.Y.Scale = plot.LogScale{}, plot.LogScale{}
 	p.X.Tick.Marker, p.Y.Tick.Marker = logTicks(PerSecond), logTicks(Nanoseconds)
-	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, 6
+	p.Legend.Top, p.Legend.Left, p.Legend.XOffs, p.Legend.Padding = true, true, 6, 2
 	for _, f := range []*font.Font{
 		&p.Title.TextStyle.Font, &p.X.Label.TextStyle.Font, &p.Y.Label.TextStyle.Font,
 		&p.X.Tick.Label.Font, &p.Y.Tick.Label.Font, &p.Legend.TextStyle.Font,
@@ -73,9 +73,8 @@ func (r *Report) panel(shape string) (*plot.Plot, error) {
 	budget.Color, budget.Width = color.Gray{Y: 130}, 0.5
 	p.Add(budget)
 	p.Legend.Add(Nanoseconds.Format(float64(LatencyBudget)), budget)
-	// The headroom is for the legend.
 	p.X.Min, p.X.Max = p.X.Min/1.2, p.X.Max*1.2
-	p.Y.Min, p.Y.Max = min(p.Y.Min, float64(LatencyBudget))/1.5, max(p.Y.Max, float64(LatencyBudget))*8
+	p.Y.Min, p.Y.Max = min(p.Y.Min, float64(LatencyBudget))/1.5, max(p.Y.Max, float64(LatencyBudget))*1.5
 	return p, nil
 }
 
@@ -111,7 +110,7 @@ func logTicks(unit Unit) plot.Ticker {
 			for multiple := 1.0; multiple < 10; multiple++ {
 				tick := plot.Tick{Value: multiple * power}
 				if multiple == 1 || multiple == 3 {
-					tick.Label = unit.Format(tick.Value)
+					tick.Label = unit.Format(tick.Value) + " " // room for a viewer's wider font
 				}
 				if low <= tick.Value && tick.Value <= high {
 					ticks = append(ticks, tick)

@@ -37,6 +37,6 @@ func (l *Lab) startEcho(ctx context.Context, s *Side) error {
 	s.Name = "TCP echo"
 	addr, err := l.startServer(ctx, s, func(addr string) []string { return append(slices.Clone(l.EchoCommand), addr) })
 	s.Clients = []Client{{Dial: func(ctx context.Context, _ int) (load.Gateway, error) { return baseline.DialEcho(ctx, addr) }}}
-	s.fill = func(context.Context, int) error { return nil }
+	s.fill = func(context.Context, int, int) error { return nil }
 	return err
 }

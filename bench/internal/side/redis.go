@@ -56,8 +56,8 @@ func (l *Lab) startRedis(ctx context.Context, s *Side, options Options) error {
 		}
 		return err
 	}
-	s.fill = func(ctx context.Context, n int) error {
-		if err := control.Clone(ctx, n); err != nil {
+	s.fill = func(ctx context.Context, n, inFlight int) error {
+		if err := control.Clone(ctx, n, inFlight); err != nil {
 			return err
 		}
 		return control.Purge(ctx)
@@ -88,8 +88,8 @@ func (l *Lab) startReplica(ctx context.Context, s *Side, program string, primary
 	// The replica's share of the fill must not be charged to the first checks.
 	caughtUp := func(ctx context.Context) error { return rig.Until(ctx, primary.WaitReplica) }
 	fill := s.fill
-	s.fill = func(ctx context.Context, n int) error {
-		if err := fill(ctx, n); err != nil {
+	s.fill = func(ctx context.Context, n, inFlight int) error {
+		if err := fill(ctx, n, inFlight); err != nil {
 			return err
 		}
 		return caughtUp(ctx)

@@ -94,7 +94,7 @@ type Side struct {
 	// WaitSaved, with Options.Save, waits until a save of the full table ends.
 	WaitSaved func(context.Context) error
 
-	fill     func(ctx context.Context, n int) error // nil: through the client
+	fill     func(ctx context.Context, n, inFlight int) error // nil: through the client
 	cleanups []func()
 }
 
@@ -129,17 +129,17 @@ func (l *Lab) Start(ctx context.Context, kind Kind, options Options) (*Side, err
 	return s, nil
 }
 
-// Fill makes the buckets of the first n keys.
-func (s *Side) Fill(ctx context.Context, n int) error {
+// Fill makes the buckets of the first n keys, with so many batches in flight.
+func (s *Side) Fill(ctx context.Context, n, inFlight int) error {
 	if s.fill != nil {
-		return s.fill(ctx, n)
+		return s.fill(ctx, n, inFlight)
 	}
-	gateway, err := s.Clients[0].Dial(ctx, 1)
+	gateway, err := s.Clients[0].Dial(ctx, inFlight)
 	if err != nil {
 		return err
 	}
 	defer gateway.Close()
-	return load.Fill(ctx, gateway.NewBatch(), n)
+	return load.Fill(ctx, n, inFlight, gateway.NewBatch)
 }
 
 // Stop ends the servers that Start started.

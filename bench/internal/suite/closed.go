@@ -52,9 +52,9 @@ func (s *suite) thinGateways(ctx context.Context) error {
 // oneCaller is measured twice. The open loop is what a quiet gateway sees, but
 // waking idle cores adds the same time to both sides and hides their difference.
 func (s *suite) oneCaller(ctx context.Context) error {
-	for _, rate := range []float64{0, 5000} {
+	for _, rate := range []float64{0, 2000} {
 		traffic := Traffic{Gateways: 1, Callers: 1, Rate: rate}
-		c, err := s.compareStanding(ctx, traffic, s.Duration/3, side.Penstock, side.Redis, side.Echo)
+		c, err := s.compareStanding(ctx, traffic, s.Duration/2, side.Penstock, side.Redis, side.Echo)
 		if err != nil {
 			return err
 		}

@@ -80,7 +80,7 @@ func (s *suite) climb(ctx context.Context, e entry, client side.Client, gateways
 	}
 	best, step := sample{}, 0
 	err = search(ladder(), func(share float64) (bool, error) {
-		got, err := t.run(ctx, t.plan(paced(gateways, share*peak.PerSecond()), s.Duration*2/5))
+		got, err := t.run(ctx, t.plan(paced(gateways, share*peak.PerSecond()), s.Duration/2))
 		if err != nil {
 			return false, err
 		}

@@ -123,7 +123,7 @@ func (s *suite) start(ctx context.Context, kind side.Kind, options side.Options,
 	if err != nil {
 		return nil, err
 	}
-	if err := started.Fill(ctx, buckets); err != nil {
+	if err := started.Fill(ctx, buckets, bulk().Callers); err != nil {
 		started.Stop()
 		return nil, fmt.Errorf("%s: %w", started.Name, err)
 	}

@@ -1,13 +1,9 @@
 package suite
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"math"
-	"runtime/debug"
 	"slices"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -90,82 +86,4 @@ func (s *suite) slowdown(ctx context.Context, large *side.Side) error {
 		s.judgeRows(c[0].row, c[1].row, throughput(), atLeast(0.8))
 	}
 	return nil
-}
-
-// pauses probes a node while it grows, sweeps and saves. The same probe of an
-// idle node, for as long, shows the stalls that are the machine's own.
-func (s *suite) pauses(ctx context.Context) error {
-	if !slices.Contains(s.Kinds, side.Penstock) {
-		return nil
-	}
-	s.stopStanding()
-	// A collection in this process would be blamed on the node.
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(2 << 30))
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-
-	shape := "growing to " + s.manyBuckets() + " and saving"
-	growing, idle := &report.Row{Shape: shape}, &report.Row{Shape: shape}
-	for range s.Rounds {
-		took, err := s.probe(ctx, growing, side.Options{Variant: "growing", Buckets: s.ManyKeys, Save: true}, s.grow)
-		if err != nil {
-			return err
-		}
-		rest := func(ctx context.Context, _ *side.Side) error {
-			select {
-			case <-time.After(took):
-			case <-ctx.Done():
-			}
-			return ctx.Err()
-		}
-		if _, err := s.probe(ctx, idle, side.Options{Variant: "idle"}, rest); err != nil {
-			return err
-		}
-	}
-	s.report.Rows = append(s.report.Rows, growing, idle)
-	longest := measure{"longest wait", report.Nanoseconds, func(r *report.Row) report.Series { return r.Max }}
-	s.judgeRows(growing, idle, longest, &report.Goal{Bound: float64(report.LatencyBudget), AtMost: true, Absolute: true, EveryRound: true})
-	return nil
-}
-
-func (s *suite) grow(ctx context.Context, node *side.Side) error {
-	if err := node.Fill(ctx, s.ManyKeys); err != nil {
-		return err
-	}
-	return node.WaitSaved(ctx)
-}
-
-// probe starts a node and sends it a check every half millisecond, for as long
-// as meanwhile runs.
-func (s *suite) probe(ctx context.Context, row *report.Row, options side.Options, meanwhile func(context.Context, *side.Side) error) (time.Duration, error) {
-	node, err := s.start(ctx, side.Penstock, options, 0)
-	if err != nil {
-		return 0, err
-	}
-	defer node.Stop()
-	traffic := Traffic{Gateways: 1, Callers: 64, Rate: 2000}
-	t, err := s.connect(ctx, node, node.Clients[0], load.NewKeys(min(1000, s.ManyKeys), 0), traffic)
-	if err != nil {
-		return 0, err
-	}
-	defer t.close()
-
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	done := make(chan struct{})
-	var failure error
-	go func() {
-		defer close(done)
-		failure = meanwhile(ctx, node)
-	}()
-	plan := t.plan(traffic, math.MaxInt64)
-	plan.Until = done
-	seen, err := t.run(ctx, plan)
-	cancel()
-	<-done
-	if err = cmp.Or(err, failure); err != nil {
-		return 0, err
-	}
-	row.Side = node.Name
-	s.record(row, sample{Result: seen.Result}) // the CPU time was not the probe's
-	return seen.Elapsed, nil
 }
