@@ -32,6 +32,11 @@ func (r Rule) MarshalJSON() ([]byte, error) {
 	if r.Timeout != 0 {
 		timeout = r.Timeout.String()
 	}
+	// There can be a hundred thousand, and a Marshaler call for each is slow.
+	overrides := make(map[string]overrideJSON, len(r.Overrides))
+	for key, o := range r.Overrides {
+		overrides[key] = o.json()
+	}
 	return json.Marshal(struct {
 		ID        string    `json:"id,omitempty"`
 		Match     Match     `json:"match,omitempty"`
@@ -39,28 +44,32 @@ func (r Rule) MarshalJSON() ([]byte, error) {
 		KeyBy     oneOrMany `json:"key_by,omitempty"`
 		OnMissing OnMissing `json:"on_missing,omitempty"`
 		sizeJSON
-		Cost          int64               `json:"cost,omitempty"`
-		Lease         int64               `json:"lease,omitempty"`
-		OnFailure     OnFailure           `json:"on_failure,omitempty"`
-		FallbackShare float64             `json:"fallback_share,omitempty"`
-		Timeout       string              `json:"timeout,omitempty"`
-		Shadow        bool                `json:"shadow,omitempty"`
-		Scope         Scope               `json:"scope,omitempty"`
-		Overrides     map[string]Override `json:"overrides,omitempty"`
+		Cost          int64                   `json:"cost,omitempty"`
+		Lease         int64                   `json:"lease,omitempty"`
+		OnFailure     OnFailure               `json:"on_failure,omitempty"`
+		FallbackShare float64                 `json:"fallback_share,omitempty"`
+		Timeout       string                  `json:"timeout,omitempty"`
+		Shadow        bool                    `json:"shadow,omitempty"`
+		Scope         Scope                   `json:"scope,omitempty"`
+		Overrides     map[string]overrideJSON `json:"overrides,omitempty"`
 	}{
 		r.ID, r.Match, r.Except, r.KeyBy, r.OnMissing, r.size().json(), r.Cost, r.Lease,
-		r.OnFailure, r.FallbackShare, timeout, r.Shadow, r.Scope, r.Overrides,
+		r.OnFailure, r.FallbackShare, timeout, r.Shadow, r.Scope, overrides,
 	})
 }
 
-// MarshalJSON writes the fields that are set.
-func (o Override) MarshalJSON() ([]byte, error) {
-	return json.Marshal(struct {
-		sizeJSON
-		Lease     int64 `json:"lease,omitempty"`
-		Unlimited bool  `json:"unlimited,omitempty"`
-	}{size{o.Capacity, o.Block, o.Rate, o.RefillPerSec}.json(), o.Lease, o.Unlimited})
+type overrideJSON struct {
+	sizeJSON
+	Lease     int64 `json:"lease,omitempty"`
+	Unlimited bool  `json:"unlimited,omitempty"`
 }
+
+func (o Override) json() overrideJSON {
+	return overrideJSON{size{o.Capacity, o.Block, o.Rate, o.RefillPerSec}.json(), o.Lease, o.Unlimited}
+}
+
+// MarshalJSON writes the fields that are set.
+func (o Override) MarshalJSON() ([]byte, error) { return json.Marshal(o.json()) }
 
 // MarshalJSON writes a value, a list of values, or {"present": true or false}.
 func (c Condition) MarshalJSON() ([]byte, error) {

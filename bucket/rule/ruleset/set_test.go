@@ -105,3 +105,17 @@ func TestTerms(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkDecodeLargestRule(b *testing.B) {
+	r := rule.Rule{ID: "r", Rate: "1/s", KeyBy: []string{"api_key"}, Overrides: map[string]rule.Override{}}
+	for i := range 120_000 {
+		r.Overrides[fmt.Sprintf("client-%08d", i)] = rule.Override{Capacity: 5}
+	}
+	encoded, _ := json.Marshal(r)
+	b.ReportAllocs()
+	for b.Loop() {
+		if _, warnings := Decode([][]byte{encoded}, nil); len(warnings) > 0 {
+			b.Fatal(warnings)
+		}
+	}
+}

@@ -31,7 +31,7 @@ func (h ruleRoutes) putOverride(w http.ResponseWriter, r *http.Request, t target
 	if err := h.readBody(w, r, &o); err != nil {
 		return err
 	}
-	err := h.write(w, r, "override saved", t, editOverrides(t, func(overrides map[string]rule.Override) error {
+	_, err := h.write(w, r, "override saved", t, editOverrides(t, func(overrides map[string]rule.Override) error {
 		overrides[t.clientKey] = o
 		return nil
 	}))
@@ -42,7 +42,7 @@ func (h ruleRoutes) putOverride(w http.ResponseWriter, r *http.Request, t target
 }
 
 func (h ruleRoutes) deleteOverride(w http.ResponseWriter, r *http.Request, t target) error {
-	err := h.write(w, r, "override deleted", t, editOverrides(t, func(overrides map[string]rule.Override) error {
+	_, err := h.write(w, r, "override deleted", t, editOverrides(t, func(overrides map[string]rule.Override) error {
 		if _, ok := overrides[t.clientKey]; !ok {
 			return unknownOverride(t)
 		}

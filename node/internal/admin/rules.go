@@ -74,18 +74,18 @@ func (h ruleRoutes) put(w http.ResponseWriter, r *http.Request, t target) error 
 	if next.ID != t.id {
 		return &rule.FieldError{Field: "id", Reason: fmt.Sprintf("is %.70q in the body and %.70q in the URL", next.ID, t.id)}
 	}
-	if err := next.Validate(); err != nil {
+	if err := checkID(t.id); err != nil {
 		return err
 	}
-	if err := h.write(w, r, "rule saved", t, func([]byte) (*rule.Rule, error) { return &next, nil }); err != nil {
-		return err
+	stored, err := h.write(w, r, "rule saved", t, func([]byte) (*rule.Rule, error) { return &next, nil })
+	if err == nil {
+		writeJSON(w, json.RawMessage(stored))
 	}
-	writeJSON(w, next)
-	return nil
+	return err
 }
 
 func (h ruleRoutes) delete(w http.ResponseWriter, r *http.Request, t target) error {
-	err := h.write(w, r, "rule deleted", t, func(stored []byte) (*rule.Rule, error) {
+	_, err := h.write(w, r, "rule deleted", t, func(stored []byte) (*rule.Rule, error) {
 		if stored == nil {
 			return nil, unknownRule(t.id)
 		}
@@ -119,33 +119,28 @@ func (h ruleRoutes) readBody(w http.ResponseWriter, r *http.Request, into json.U
 	return into.UnmarshalJSON(body)
 }
 
-// write makes an edit under the request's preconditions, logs it, and sets the
-// reply's headers.
-func (h ruleRoutes) write(w http.ResponseWriter, r *http.Request, event string, t target, edit rulestore.Edit) error {
+// write makes an edit under the request's preconditions, logs it, sets the
+// reply's headers, and returns the rule as stored.
+func (h ruleRoutes) write(w http.ResponseWriter, r *http.Request, event string, t target, edit rulestore.Edit) ([]byte, error) {
 	// An edit of rules that the node has not seen could undo a newer one.
 	if _, err := loadedRules(h.store); err != nil {
-		return err
+		return nil, err
 	}
 	// No rule has such an id, and a database may refuse even to look for it.
-	if !validID(t.id) {
-		return unknownRule(t.id)
+	if checkID(t.id) != nil {
+		return nil, unknownRule(t.id)
 	}
-	var written *rule.Rule
-	err := h.store.Write(r.Context(), t.id, func(stored []byte) (_ *rule.Rule, err error) {
-		if err = checkPreconditions(r, stored); err == nil {
-			written, err = edit(stored)
+	stored, err := h.store.Write(r.Context(), t.id, func(old []byte) (*rule.Rule, error) {
+		if err := checkPreconditions(r, old); err != nil {
+			return nil, err
 		}
-		return written, err
+		return edit(old)
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var more []slog.Attr
-	if written != nil {
-		stored, err := written.MarshalJSON()
-		if err != nil {
-			return err
-		}
+	if stored != nil {
 		w.Header().Set("ETag", etag(stored))
 		more = append(more, slog.String("etag", strings.Trim(etag(stored), `"`)))
 	}
@@ -154,7 +149,7 @@ func (h ruleRoutes) write(w http.ResponseWriter, r *http.Request, event string, 
 		w.Header().Set("Warning", `299 penstock "`+notDurable+`"`)
 		h.audit.log.Warn(notDurable, "rule", t.id)
 	}
-	return nil
+	return stored, nil
 }
 
-func validID(id string) bool { return rule.Rule{ID: id, Block: true}.Validate() == nil }
+func checkID(id string) error { return rule.Rule{ID: id, Block: true}.Validate() }

@@ -131,15 +131,16 @@ func (s *Store) summary() string {
 	return strings.Join(parts, " ")
 }
 
-func (s *Store) put(id string, capacity int64) error {
-	return s.Write(context.Background(), id, func([]byte) (*rule.Rule, error) {
-		return &rule.Rule{ID: id, Capacity: capacity, Rate: "1/s"}, nil
-	})
+func (s *Store) set(id string, r *rule.Rule) error {
+	_, err := s.Write(context.Background(), id, func([]byte) (*rule.Rule, error) { return r, nil })
+	return err
 }
 
-func (s *Store) remove(id string) error {
-	return s.Write(context.Background(), id, func([]byte) (*rule.Rule, error) { return nil, nil })
+func (s *Store) put(id string, capacity int64) error {
+	return s.set(id, &rule.Rule{ID: id, Capacity: capacity, Rate: "1/s"})
 }
+
+func (s *Store) remove(id string) error { return s.set(id, nil) }
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()

@@ -189,16 +189,16 @@ func normalize(id string, data []byte) ([]byte, error) {
 	return r.MarshalJSON()
 }
 
-func (d *database) write(ctx context.Context, id string, edit Edit) error {
+func (d *database) write(ctx context.Context, id string, edit Edit) ([]byte, error) {
 	limited, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
+	var next []byte
 	var refusal error
 	err := d.transact(limited, func(tx pgx.Tx) error {
 		old, count, size, err := lockAndRead(limited, tx, id)
 		if err != nil {
 			return err
 		}
-		var next []byte
 		if next, refusal = apply(edit, id, old, count, size); refusal != nil {
 			return refusal
 		}
@@ -212,16 +212,16 @@ func (d *database) write(ctx context.Context, id string, edit Edit) error {
 		return err
 	})
 	if refusal != nil {
-		return refusal
+		return nil, refusal
 	}
 	if err != nil {
-		return fmt.Errorf("%w: PostgreSQL did not confirm the write: %s", ErrUnavailable, oneLine(err))
+		return nil, fmt.Errorf("%w: PostgreSQL did not confirm the write: %s", ErrUnavailable, oneLine(err))
 	}
 	// The write stands even if this fails; the next poll brings it.
 	reading, cancel := context.WithTimeout(context.WithoutCancel(ctx), databaseTimeout)
 	defer cancel()
 	_ = d.poll(reading)
-	return nil
+	return next, nil
 }
 
 // lockAndRead makes other writers wait, and returns one rule and the totals of all.

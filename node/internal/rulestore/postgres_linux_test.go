@@ -118,7 +118,7 @@ func testDatabaseWrites(t *testing.T, source string) {
 	wantNow(t, "b=2", nodes...)
 
 	odd := rule.Rule{ID: "b", Rate: "3/s", Overrides: map[string]rule.Override{"'; --\x00é\\": {Block: true}}}
-	check(t, nodes[0].Write(t.Context(), "b", func([]byte) (*rule.Rule, error) { return &odd, nil }))
+	check(t, nodes[0].set("b", &odd))
 	want, _ := odd.MarshalJSON()
 	if stranger := startNode(t, "stranger", Config{Source: source}); string(stranger.Current().Lookup("b").JSON) != string(want) {
 		t.Errorf("read back %s", stranger.Current().Encoded())
@@ -144,7 +144,7 @@ func testDatabaseRaces(t *testing.T, source string) {
 				defer s.Close()
 			}
 			for i := 0; i < 5 && err == nil; i++ {
-				err = s.Write(t.Context(), "n", increment)
+				_, err = s.Write(t.Context(), "n", increment)
 			}
 			if err != nil {
 				t.Error(err)

@@ -228,23 +228,23 @@ func (s *Store) Register(server *grpc.Server) {
 // or to the same database, comes in between.
 type Edit func(stored []byte) (*rule.Rule, error)
 
-// Write changes one rule, and returns once the change is saved and every node
-// that answers in time has it in force. An error from edit is returned as it is,
-// and an invalid rule is a *rule.FieldError.
-func (s *Store) Write(ctx context.Context, id string, edit Edit) error {
+// Write changes one rule, and returns its stored JSON once the change is saved and
+// every node that answers in time has it in force. An error from edit is returned
+// as it is, and an invalid rule is a *rule.FieldError.
+func (s *Store) Write(ctx context.Context, id string, edit Edit) (stored []byte, err error) {
 	if err := s.Writable(); err != nil {
-		return err
+		return nil, err
 	}
 	if s.database != nil {
-		if err := s.database.write(ctx, id, edit); err != nil {
-			return err
+		if stored, err = s.database.write(ctx, id, edit); err != nil {
+			return nil, err
 		}
 		s.replica.announce(ctx)
 		s.exchange.reloadMembers(ctx)
-		return nil
+		return stored, nil
 	}
 	var change state
-	err := s.replica.write(func(old state) (state, error) {
+	err = s.replica.write(func(old state) (state, error) {
 		rules, size := old.live()
 		next, err := apply(edit, id, old.rule(id), len(rules), size)
 		if err != nil {
@@ -255,11 +255,11 @@ func (s *Store) Write(ctx context.Context, id string, edit Edit) error {
 		return merged, nil
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s.replica.announce(ctx)
 	s.exchange.broadcast(ctx, change)
-	return nil
+	return change.rule(id), nil
 }
 
 // apply runs an edit in a store that holds count rules of size bytes, and returns

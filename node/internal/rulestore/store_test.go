@@ -120,11 +120,11 @@ func TestRulesReachOtherRegions(t *testing.T) {
 	wantSoon(t, "b=2", append(east, west...)...)
 }
 
-func TestARuleLargerThanAMessageTravels(t *testing.T) {
+func TestARuleOfSeveralPiecesTravels(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 2, "")
 	big := &rule.Rule{ID: "big", Rate: "1/s", Match: rule.Match{"a": rule.Is(strings.Repeat("x", pieceSize+1))}}
-	check(t, nodes[0].Write(t.Context(), "big", func([]byte) (*rule.Rule, error) { return big, nil }))
+	check(t, nodes[0].set("big", big))
 	wantSoon(t, "big=1", nodes...)
 }
 
