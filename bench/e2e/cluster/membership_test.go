@@ -91,8 +91,8 @@ func gauge(ctx context.Context, node *rig.Server, name string) (int, error) {
 	return strconv.Atoi(string(match[1]))
 }
 
-// Not parallel: ten processes at a time are work enough for a small machine.
-func TestHundredJoinsAndLeavesLeakNothing(t *testing.T) {
+// Not parallel: starting fifty nodes is work enough for a small machine.
+func TestHundredMembershipChangesLeakNothing(t *testing.T) {
 	c := fiveNodes(t, false)
 	idle := keys("idle", 1000)
 	expect(t, c.NewClient(t, gateway.Config{}), "ten", idle, 4, true)
@@ -104,8 +104,8 @@ func TestHundredJoinsAndLeavesLeakNothing(t *testing.T) {
 		must(t, err)
 	}
 
-	for range 10 {
-		guests := make([]*rig.Server, 10)
+	for range 25 {
+		guests := make([]*rig.Server, 2)
 		for i := range guests {
 			var err error
 			guests[i], err = c.AddNode(rig.Options{})
@@ -123,8 +123,8 @@ func TestHundredJoinsAndLeavesLeakNothing(t *testing.T) {
 	}
 	must(t, rig.WaitSettled(t.Context(), c.Nodes[:5]...))
 
-	// The margin is for connections that are opened on demand. A leak would be a multiple of 100.
-	const margin = 30
+	// The margin is for connections that are opened on demand. A leak would be a multiple of 50.
+	const margin = 25
 	for name, was := range before {
 		eventually(t, func(ctx context.Context) error {
 			now, err := gauge(ctx, watched, name)

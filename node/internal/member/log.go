@@ -39,6 +39,8 @@ func (l *gossipLog) Write(p []byte) (int, error) {
 func causeOf(line string) string {
 	lower := strings.ToLower(line)
 	switch {
+	case strings.Contains(lower, `unacceptable label ""`):
+		return "" // a connection that sent nothing, such as a TCP health check
 	case strings.Contains(lower, "unacceptable label"):
 		return "ignoring gossip from another cluster or region"
 	case strings.Contains(lower, "decrypt"), strings.Contains(lower, "encrypted"):
