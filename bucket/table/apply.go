@@ -18,11 +18,21 @@ const blockedWait = time.Minute
 // gateways with old and new rules could take turns at lowering and raising it,
 // every turn would forgive the difference.
 func (t *Table) Apply(now time.Duration, partition int, ops []op.Op, results []op.Result, current bool) {
-	if fault := op.CheckGroup(ops); fault != op.Allowed {
-		op.Fill(results[:len(ops)], fault)
-		return
+	if wellFormed(ops, results) {
+		t.apply(now, partition, idOf(&ops[0]), ops, results, current)
 	}
-	id := idOf(&ops[0])
+}
+
+func wellFormed(ops []op.Op, results []op.Result) bool {
+	fault := op.CheckGroup(ops)
+	if fault != op.Allowed {
+		op.Fill(results[:len(ops)], fault)
+	}
+	return fault == op.Allowed
+}
+
+// apply takes the identity of the first operation, which is worked out before the lock.
+func (t *Table) apply(now time.Duration, partition int, id ID, ops []op.Op, results []op.Result, current bool) {
 	s := t.lock(now, partition)
 	if s == nil {
 		op.Fill(results[:len(ops)], op.NotServed)

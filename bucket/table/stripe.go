@@ -48,18 +48,24 @@ type stripe struct {
 
 // find returns the bucket's entry, or the empty slot where it belongs.
 func (s *stripe) find(id ID) *entry {
-	slots := uint64(len(s.pages)) * pageSlots
-	pages := s.table.arena.pages
-	at, _ := bits.Mul64((uint64(id[0])<<32|uint64(id[1]))*s.table.seed, slots)
-	for {
-		e := &pages[s.pages[at/pageSlots]][at%pageSlots]
-		if e.id == id || e.meta == 0 {
+	for at := s.home(id); ; {
+		if e := s.slot(at); e.id == id || e.meta == 0 {
 			return e
 		}
-		if at++; at == slots {
+		if at++; at == uint64(len(s.pages))*pageSlots {
 			at = 0
 		}
 	}
+}
+
+// home returns the first slot that a bucket may be in.
+func (s *stripe) home(id ID) uint64 {
+	at, _ := bits.Mul64((uint64(id[0])<<32|uint64(id[1]))*s.table.seed, uint64(len(s.pages))*pageSlots)
+	return at
+}
+
+func (s *stripe) slot(at uint64) *entry {
+	return &s.table.arena.pages[s.pages[at/pageSlots]][at%pageSlots]
 }
 
 // entries yields every bucket, full ones included.

@@ -244,21 +244,41 @@ func TestClosedTableServesNothing(t *testing.T) {
 	}
 }
 
+func TestQueueKeepsOrder(t *testing.T) {
+	ops, results := make([]op.Op, 3*queueLen+1), make([]op.Result, 3*queueLen+1)
+	q := newTable(t, Config{}).Queue(0, true)
+	for i := range ops {
+		ops[i] = take("k", slow(100), int64(i%2))
+		q.Add(0, ops[i:i+1], results[i:i+1])
+	}
+	q.Flush()
+	for i, got := range results {
+		if i%2 == 0 && got.Status != op.BadCost || i%2 == 1 && got.Remaining != int64(99-i/2) {
+			t.Fatalf("result %d is %+v", i, got)
+		}
+	}
+}
+
 func BenchmarkTakeMillionKeys(b *testing.B) {
 	const keys, partitions = 1 << 20, 4096
 	tab := newTable(b, Config{Partitions: partitions, MaxBytes: 256 << 20})
-	names := make([]string, keys)
-	ops, results := []op.Op{take("", slow(1e9), 1)}, make([]op.Result, 1)
-	check := func(i int) {
-		ops[0].Key = names[i%keys]
-		tab.Apply(time.Duration(i), i%partitions, ops, results, true)
+	ops, results := make([]op.Op, keys), make([]op.Result, queueLen)
+	for i := range ops {
+		ops[i] = take("client-"+strconv.Itoa(i), slow(1e9), 1)
+		tab.Apply(0, i%partitions, ops[i:i+1], results, true)
 	}
-	for i := range names {
-		names[i] = "client-" + strconv.Itoa(i)
-		check(i)
-	}
-	b.ReportAllocs()
-	for i := 0; b.Loop(); i++ {
-		check(i)
-	}
+	b.Run("alone", func(b *testing.B) {
+		b.ReportAllocs()
+		for i := 0; b.Loop(); i = (i + 1) % keys {
+			tab.Apply(0, i%partitions, ops[i:i+1], results, true)
+		}
+	})
+	b.Run("queued", func(b *testing.B) {
+		b.ReportAllocs()
+		q := tab.Queue(0, true)
+		for i := 0; b.Loop(); i = (i + 1) % keys {
+			q.Add(i%partitions, ops[i:i+1], results[i%queueLen:])
+		}
+		q.Flush()
+	})
 }

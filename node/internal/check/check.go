@@ -106,7 +106,7 @@ func (s *Service) Serve(r *stream.Request) (finish func(context.Context)) {
 		return nil
 	}
 	rules := s.config.Rules()
-	current := rules != nil && rules.Version() == r.RulesVersion
+	local := s.config.Table.Queue(r.Received, rules != nil && rules.Version() == r.RulesVersion)
 	marked := r.Failover || r.Forwarded > 0
 
 	var fan *stream.Fan
@@ -124,7 +124,7 @@ func (s *Service) Serve(r *stream.Request) (finish func(context.Context)) {
 			next = s.known.Load().next(plan.View, route)
 		}
 		if next == nil && route.Ready {
-			s.config.Table.Apply(r.Received, partition, ops, results, current)
+			local.Add(partition, ops, results)
 		} else if fault := op.CheckGroup(ops); fault != op.Allowed {
 			op.Fill(results, fault)
 		} else if next == nil {
@@ -137,6 +137,7 @@ func (s *Service) Serve(r *stream.Request) (finish func(context.Context)) {
 			s.forwarded.Add(uint64(len(ops)))
 		}
 	}
+	local.Flush()
 	if fan == nil {
 		return nil
 	}
