@@ -29,7 +29,7 @@ const (
 	MaxSize = 4 << 20
 )
 
-// Global, as the only entry of KeyBy, makes all requests share one bucket.
+// Global makes all requests share one bucket, when it is the only entry of KeyBy.
 const Global = "global"
 
 // Rule is one limit and the requests that it applies to. The zero value of each
@@ -118,8 +118,8 @@ func Is(values ...string) Condition { return Condition{Values: values} }
 type OnMissing string
 
 const (
-	// MissingByIP, the default, counts the request by its IP address. The rule is
-	// skipped if that is missing too.
+	// MissingByIP is the default. It counts the request by its IP address, and
+	// skips the rule if that is missing too.
 	MissingByIP OnMissing = "ip"
 	// MissingSkip does not apply the rule.
 	MissingSkip OnMissing = "skip"
@@ -131,7 +131,7 @@ const (
 type OnFailure string
 
 const (
-	// FailOpen, the default, allows each gateway a local share of the limit.
+	// FailOpen is the default. It allows each gateway a local share of the limit.
 	FailOpen OnFailure = "open"
 	// FailClosed refuses.
 	FailClosed OnFailure = "closed"
@@ -141,7 +141,7 @@ const (
 type Scope string
 
 const (
-	// Shared, the default, is one limit across all regions.
+	// Shared is the default: one limit across all regions.
 	Shared Scope = "shared"
 	// Regional gives each region the whole limit.
 	Regional Scope = "regional"

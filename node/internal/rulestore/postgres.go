@@ -149,9 +149,11 @@ func (d *database) readGeneration(ctx context.Context) (stamp, error) {
 }
 
 // transact names the isolation level because each statement must see what was
-// committed while the one before it waited for a lock.
+// committed while the one before it waited for a lock. The timeout frees the lock
+// of a node that freezes while it holds it.
 func (d *database) transact(ctx context.Context, body func(pgx.Tx) error) error {
-	return pgx.BeginTxFunc(ctx, d.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, body)
+	const begin = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s'`
+	return pgx.BeginTxFunc(ctx, d.pool, pgx.TxOptions{BeginQuery: begin}, body)
 }
 
 func (d *database) readAll(ctx context.Context, generation stamp, known state) (state, error) {
