@@ -85,7 +85,7 @@ func (in *Inbound) Heard(now time.Duration) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	in.heard = now
-	return !in.closed && !t.paused(now)
+	return !in.closed && !t.clock.paused(now)
 }
 
 // Segment applies the peer's changes, or notes that earlier ones are missing.

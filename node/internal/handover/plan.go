@@ -28,7 +28,7 @@ type Route struct {
 // Plan returns the present plan. It returns nil if the node has just been paused
 // and must serve nothing, since replicas may have granted the same tokens.
 func (t *Tracker) Plan(now time.Duration) *Plan {
-	paused := t.paused(now)
+	paused := t.clock.paused(now)
 	plan := t.plan.Load()
 	if paused && len(plan.View.Members) > 1 {
 		return nil
@@ -84,7 +84,7 @@ func (t *Tracker) servers(sources []*Inbound, partition int, add func(int)) {
 func (t *Tracker) ReadyHolder(now time.Duration, partition int) (name string, self, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.ready.has(partition) && !t.paused(now) {
+	if t.ready.has(partition) && !t.clock.paused(now) {
 		return t.view.Self.Name, true, true
 	}
 	for _, h := range t.view.Table.Holders(partition) {

@@ -29,9 +29,8 @@ import (
 const (
 	// StepInterval is how often Step must be called at least.
 	StepInterval = 20 * time.Millisecond
-	// pauseLimit is the gap between steps from which the node counts as paused:
-	// gateways have long since gone to its replicas.
-	pauseLimit = 250 * time.Millisecond
+	// catchUpGrace is how long catching up may take before the node says so.
+	catchUpGrace = time.Second
 	// silenceLimit is how long a member that offers nothing is waited for.
 	silenceLimit = 2 * time.Second
 	// dropInterval is how often copies that belong elsewhere are looked for.
@@ -43,7 +42,7 @@ type Tracker struct {
 	table    *table.Table
 	logger   *slog.Logger
 	plan     atomic.Pointer[Plan]
-	lastStep atomic.Int64
+	clock    pauseClock
 	poke     signal
 
 	mu        sync.Mutex
@@ -80,7 +79,7 @@ type Status struct {
 	// for others, who have not yet confirmed that they have them.
 	Pending, Leftover int
 	// Started says that the node has had all its partitions once. CatchingUp says
-	// that it was paused since, and has not got them all back.
+	// that it was paused since, and is slow to get them back.
 	Started, CatchingUp bool
 	// Settled says that no member is joining or leaving, and that this node and
 	// every other have all of each other's state that they should.
@@ -92,7 +91,7 @@ type Status struct {
 // New returns a tracker that holds nothing, with its first view.
 func New(now time.Duration, t *table.Table, view *member.View, logger *slog.Logger) *Tracker {
 	tr := &Tracker{table: t, logger: logger, poke: newSignal(), inbound: map[uint64]*Inbound{}, outbound: map[uint64]*Outbound{}}
-	tr.lastStep.Store(int64(now))
+	tr.clock.step(now)
 	tr.SetView(now, view)
 	return tr
 }
@@ -156,7 +155,7 @@ func (t *Tracker) Step(now time.Duration) {
 }
 
 func (t *Tracker) stepLocked(now time.Duration) {
-	if t.paused(now) && len(t.view.Members) > 1 {
+	if t.clock.paused(now) && len(t.view.Members) > 1 {
 		t.startOverLocked(now)
 	}
 	for _, in := range t.inbound {
@@ -168,7 +167,7 @@ func (t *Tracker) stepLocked(now time.Duration) {
 		t.replan = false
 	}
 	// Only now, so that whoever finds the node awake also finds the new plan.
-	t.lastStep.Store(max(t.lastStep.Load(), int64(now)))
+	t.clock.step(now)
 	if t.droppedAt == 0 || now-t.droppedAt >= dropInterval {
 		t.dropLocked(now)
 	}
@@ -177,16 +176,12 @@ func (t *Tracker) stepLocked(now time.Duration) {
 	}
 }
 
-func (t *Tracker) paused(now time.Duration) bool {
-	return now-time.Duration(t.lastStep.Load()) > pauseLimit
-}
-
 // startOverLocked handles a pause. Replicas may have served meanwhile, so nothing
 // is ready. What is queued on the links is dropped with them: its amounts have
 // partly refilled by now, and would be charged as new.
 func (t *Tracker) startOverLocked(now time.Duration) {
 	t.status.Pauses++
-	t.logger.Warn("this node was paused and is catching up", "for", (now - time.Duration(t.lastStep.Load())).Round(time.Millisecond))
+	t.logger.Warn("this node was paused and is catching up", "for", t.clock.notePause(now).Round(time.Millisecond))
 	for _, in := range t.inbound {
 		in.closeLocked()
 	}
@@ -221,7 +216,7 @@ func (t *Tracker) readinessLocked(now time.Duration) {
 			missing, served := inquire(now, sources, p)
 			if missing || !agreed && now-part.pendingSince < silenceLimit {
 				t.status.Pending++
-				t.status.CatchingUp = t.status.CatchingUp || part.paused
+				t.status.CatchingUp = t.status.CatchingUp || part.paused && now-part.pendingSince >= catchUpGrace
 				continue
 			}
 			if !served && !part.paused {

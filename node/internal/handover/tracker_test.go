@@ -262,6 +262,28 @@ func TestPausedNodeServesNothingUntilItHasCaughtUp(t *testing.T) {
 	}
 }
 
+func TestStarvedNodeStopsStartingOver(t *testing.T) {
+	w := newWorld(t, "a", "b")
+	starved := w.nodes[0]
+	stall := func(d time.Duration) {
+		starved.frozen = true
+		w.run(d)
+		starved.frozen = false
+		w.step()
+	}
+	for range 20 {
+		stall(300 * time.Millisecond)
+	}
+	if status := starved.tracker.Status(); status.Pauses != 2 || status.Pending != 0 {
+		t.Fatalf("after many short stalls: %+v", status)
+	}
+	w.run(calmAfter)
+	stall(300 * time.Millisecond)
+	if status := starved.tracker.Status(); status.Pauses != 3 {
+		t.Fatalf("after a stall in calm times: %+v", status)
+	}
+}
+
 func TestSilentMemberIsWaitedForTwoSeconds(t *testing.T) {
 	w := newWorld(t, "a")
 	w.nodes[0].frozen = true
