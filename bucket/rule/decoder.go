@@ -92,31 +92,49 @@ func (d *decoder) members(object value) iter.Seq2[string, value] {
 			d.mistyped(object, string(kindObject))
 			return
 		}
-		tokens := json.NewDecoder(bytes.NewReader(object.raw))
-		_, err := tokens.Token()
 		seen := map[string]bool{}
-		for err == nil && d.err == nil && tokens.More() {
-			var token json.Token
-			if token, err = tokens.Token(); err != nil {
-				break
+		for rest := object.raw[1:]; d.err == nil; {
+			var key, v value
+			if key.raw, rest = cutValue(rest); len(key.raw) == 0 {
+				return
 			}
-			name, _ := token.(string)
-			v := value{field: name}
-			if object.field != "" {
+			name := d.text(key)
+			if v.field = name; object.field != "" {
 				v.field = object.field + "." + name
 			}
 			if seen[name] {
 				d.fail(v, "is given twice")
 			}
 			seen[name] = true
-			if err = tokens.Decode(&v.raw); err == nil && !yield(name, v) {
+			if v.raw, rest = cutValue(rest); !yield(name, v) {
 				return
 			}
 		}
-		if err != nil {
-			d.fail(object, "malformed JSON: "+err.Error())
+	}
+}
+
+// cutValue splits the next name or value off the inside of a well-formed object,
+// and gives an empty one at its end. A json.Decoder for each of a hundred
+// thousand overrides costs many times more.
+func cutValue(data []byte) (raw, rest []byte) {
+	data = bytes.TrimLeft(data, ",: \t\r\n")
+	depth, inText := 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			inText = !inText
+		case inText:
+		case depth == 0 && (c == ',' || c == ':' || c == '}' || c <= ' '):
+			return data[:i], data[i:]
+		case c == '{' || c == '[':
+			depth++
+		case c == '}' || c == ']':
+			depth--
 		}
 	}
+	return data, nil
 }
 
 // fields is members without those that are null.
@@ -148,9 +166,26 @@ func decodeAs[T any](d *decoder, v value, want kind) (out T) {
 	return out
 }
 
-func (d *decoder) text(v value) string    { return decodeAs[string](d, v, kindText) }
-func (d *decoder) boolean(v value) bool   { return decodeAs[bool](d, v, kindBool) }
-func (d *decoder) number(v value) float64 { return decodeAs[float64](d, v, kindNumber) }
+func (d *decoder) text(v value) string {
+	if v.kind() == kindText && bytes.IndexByte(v.raw, '\\') < 0 {
+		return string(v.raw[1 : len(v.raw)-1])
+	}
+	return decodeAs[string](d, v, kindText)
+}
+
+func (d *decoder) boolean(v value) bool { return decodeAs[bool](d, v, kindBool) }
+
+func (d *decoder) number(v value) float64 {
+	if v.kind() != kindNumber {
+		d.mistyped(v, string(kindNumber))
+		return 0
+	}
+	n, err := strconv.ParseFloat(string(v.raw), 64)
+	if err != nil {
+		d.fail(v, fmt.Sprintf("%.40s is out of range", v.raw))
+	}
+	return n
+}
 
 // whole also takes 1e6 and 100.0, which many JSON writers produce.
 func (d *decoder) whole(v value) int64 {

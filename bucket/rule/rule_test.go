@@ -50,6 +50,14 @@ func TestEveryFieldSurvivesJSON(t *testing.T) {
 	}
 }
 
+func TestSpacingAndEscapesInJSON(t *testing.T) {
+	got, err := read(" {\n\t\"\\u0069d\" : \"r\" ,\r\n" + `"capacity" : 0 , "match" : { "a\"}" : [ "],\\" , "{: " ] } , "overrides" : { } } `)
+	want := rule.Rule{ID: "r", Block: true, Match: rule.Match{`a"}`: rule.Is(`],\`, "{: ")}}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("read %+v, %v", got, err)
+	}
+}
+
 func TestFaultsNameTheField(t *testing.T) {
 	with := func(fields string) string { return `{"id":"r","rate":"10/s",` + fields + `}` }
 	for _, c := range []struct{ json, field, reason string }{
