@@ -17,6 +17,11 @@ func TestCommands(t *testing.T) {
 			{"RL.TAKE other 10 0.001", "[1 9 0]"},
 			{"RL.TAKE blocked 0 0", "[0 0 60000]"},
 		},
+		"a changed limit keeps what is owed": {
+			{"RL.TAKE k 100 0.001 4", "[1 96 0]"},
+			{"RL.TAKE k 10 0.001", "[1 5 0]"},
+			{"RL.TAKE k 20 0.001", "[1 14 0]"},
+		},
 		"DEL fills a bucket": {
 			{"RL.TAKE k 1 0.001", "[1 0 0]"},
 			{"RL.TAKE k 1 0.001", "[0 0 …]"},
