@@ -173,7 +173,7 @@ func (r *Run) record(it *Item, result *op.Result) {
 		it.Charged = take
 		if take {
 			// A larger cost may have been refused earlier in the same batch.
-			e.denied.Spent(it.id)
+			e.denied.Spent(it.id, it.Op.Cost)
 		}
 	case op.Withheld:
 		it.Result.Status = op.Allowed

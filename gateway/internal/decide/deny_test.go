@@ -178,3 +178,13 @@ func TestAnAskerThatGivesUpLeavesNobodyWaiting(t *testing.T) {
 		}
 	})
 }
+
+func TestASmallerCostLaterInABatchLengthensTheWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newCluster(t, slow("api", 10)).gateway()
+		g.each(charge{"ada", "api", 5}, charge{"ada", "api", 8}, charge{"ada", "api", 3})
+		if r := g.check("ada", "api", 8).Result; r.Remaining != 2 || r.RetryAfter.Round(time.Second) != 6*time.Hour {
+			t.Errorf("%+v", r)
+		}
+	})
+}

@@ -201,12 +201,13 @@ func (c *Cache) Allowed(id uint64, remaining int64) {
 	}
 }
 
-// Spent records that a node allowed a take. A refusal that is still being
-// repeated is dropped, since its waits are now too short.
-func (c *Cache) Spent(id uint64) {
+// Spent records that a node allowed a take. A refusal of a larger cost is
+// dropped, since its waits are now too short. One of the same cost stays: it was
+// decided later, and only reported sooner.
+func (c *Cache) Spent(id uint64, cost int64) {
 	if s, way := c.lock(id); s != nil {
 		defer s.mu.Unlock()
-		if time.Since(c.epoch) < s.entries[way].expires {
+		if cost < s.entries[way].cost {
 			s.freeLocked(way, false)
 		}
 	}

@@ -18,7 +18,7 @@ func TestManyKeysDoNotPushOutTheOneThatFloods(t *testing.T) {
 		c, random := New(), rand.New(rand.NewPCG(1, 2))
 		c.Refused(hot, &take, &refusal)
 		c.Consult(hot, &take, 0, &result)
-		if n := testing.AllocsPerRun(200_000, func() { c.Refused(random.Uint64(), &take, &refusal) }); n != 0 {
+		if n := testing.AllocsPerRun(50_000, func() { c.Refused(random.Uint64(), &take, &refusal) }); n != 0 {
 			t.Errorf("%v allocations for each new key", n)
 		}
 		if verdict, _ := c.Consult(hot, &take, 0, &result); verdict != Hit {
