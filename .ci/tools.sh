@@ -49,7 +49,7 @@ from_conda docker-compose docker-compose
 from_conda golangci-lint=2.12.2 golangci-lint
 
 if [[ ! -e $tools/npm/node_modules/ioredis/package.json ]]; then
-  npm install --prefix "$tools/npm" --no-audit --no-fund --ignore-scripts ioredis
+  npm install --prefix "$tools/npm" --no-audit --no-fund --ignore-scripts ioredis@6.2.0
 fi
 
 export PATH=$tools/bin:$PATH:/usr/sbin:/sbin
