@@ -171,3 +171,21 @@ func TestDropKeepsWhatIsNotSafe(t *testing.T) {
 		t.Fatal("a partition must be dropped exactly when all of it is safe")
 	}
 }
+
+func TestSpendingAfterADropDoesNotReplaceWhatWasDropped(t *testing.T) {
+	first, heir := newCopy(t, 1), newCopy(t, 2)
+	spend(first, "old", 30)
+	heir.Import(0, 0, export(first, 0))
+	drain(first, 0)
+	first.Drop(0, export(heir, 0).Version)
+	spend(first, "new", 5)
+	if !heir.Replay(0, 1, drain(first, 0)[0]) {
+		t.Fatal("the first segment of a new life builds on nothing")
+	}
+	heir.Import(0, 0, export(first, 0))
+	first.Import(0, 0, export(heir, 0))
+	for _, tab := range []*Table{first, heir} {
+		expectLeft(t, tab, "old", 70)
+		expectLeft(t, tab, "new", 95)
+	}
+}

@@ -36,9 +36,20 @@ type Change struct {
 // copy whose stamp for that origin is From, so no change is ever counted twice.
 type Segment struct {
 	Partition int
-	From, To  uint64
-	Changes   []Change
+	// Life counts the times that the table has dropped the partition. What it does
+	// afterwards does not build on what it did before, so each life is an origin.
+	Life     uint64
+	From, To uint64
+	Changes  []Change
 }
+
+// Stamp returns the stamp that ends a segment from a table with this Config.Origin.
+func (s *Segment) Stamp(origin uint64) Stamp {
+	return Stamp{Origin: originOf(origin, s.Life), At: s.To}
+}
+
+// originOf takes large odd steps, so that tables with neighbouring origins do not meet.
+func originOf(table, life uint64) uint64 { return table + life*0x9e3779b97f4a7c15 }
 
 const (
 	// maxJournal is the most changes that a stripe keeps for Drain. Beyond it they
@@ -57,11 +68,12 @@ type journal struct {
 	open    bool // something has changed since the last seal
 	lost    bool // and not all of it is in changes
 	seals   []seal
+	life    uint64
 }
 
 type seal struct {
-	end      int
-	from, to uint64
+	end            int
+	life, from, to uint64
 }
 
 func (j *journal) sealed() int {
@@ -103,16 +115,17 @@ func (s *stripe) seal() {
 	if !j.open {
 		return
 	}
-	from, to := s.version.at(t.origin), uint64(max(1, t.epoch.UnixMicro()+s.now.Microseconds()))
+	origin := originOf(t.origin, j.life)
+	from, to := s.version.at(origin), uint64(max(1, t.epoch.UnixMicro()+s.now.Microseconds()))
 	for _, stamp := range s.version {
 		to = max(to, stamp.At+1)
 	}
-	s.version = s.version.With(Stamp{Origin: t.origin, At: to})
+	s.version = s.version.With(Stamp{Origin: origin, At: to})
 	if j.lost {
 		from = to // which no copy can have reached without these changes
 	}
 	if len(j.changes) > j.sealed() {
-		j.seals = append(j.seals, seal{end: len(j.changes), from: from, to: to})
+		j.seals = append(j.seals, seal{end: len(j.changes), life: j.life, from: from, to: to})
 	}
 	j.open, j.lost = false, false
 }
@@ -139,7 +152,7 @@ func (t *Table) Drain(now time.Duration, emit func(Segment)) {
 			s.mu.Unlock()
 			start := 0
 			for _, seal := range seals {
-				emit(Segment{Partition: partition, From: seal.from, To: seal.to, Changes: changes[start:seal.end]})
+				emit(Segment{Partition: partition, Life: seal.life, From: seal.from, To: seal.to, Changes: changes[start:seal.end]})
 				start = seal.end
 			}
 		}
@@ -154,12 +167,13 @@ func (t *Table) Replay(now time.Duration, origin uint64, segment Segment) bool {
 		return false
 	}
 	defer s.mu.Unlock()
-	if have := s.version.at(origin); have != segment.From {
+	stamp := segment.Stamp(origin)
+	if have := s.version.at(stamp.Origin); have != segment.From {
 		return have >= segment.To
 	}
 	if segment.From < segment.To {
 		s.replay(segment.Changes)
-		s.version = s.version.With(Stamp{Origin: origin, At: segment.To})
+		s.version = s.version.With(stamp)
 		s.changes++
 	}
 	return true

@@ -115,6 +115,7 @@ func (t *Table) Drop(partition int, safe Version) bool {
 	s.empty()
 	s.reserve(0, 1)
 	s.version = nil
+	s.journal.life++
 	s.changes++
 	return true
 }

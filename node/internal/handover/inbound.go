@@ -91,7 +91,9 @@ func (in *Inbound) Heard(now time.Duration) bool {
 // Segment applies the peer's changes, or notes that earlier ones are missing.
 func (in *Inbound) Segment(now time.Duration, s table.Segment) {
 	t := in.tracker
-	if t.table.Replay(now, in.boot, s) {
+	// A peer's first segment fits any version, but it builds on the peer's copy.
+	// Applied before that has arrived, it would make the two look diverged.
+	if (s.From != 0 || t.plan.Load().Routes[s.Partition].Ready) && t.table.Replay(now, in.boot, s) {
 		return
 	}
 	t.mu.Lock()
@@ -102,7 +104,7 @@ func (in *Inbound) Segment(now time.Duration, s table.Segment) {
 		in.needs[s.Partition] = n
 		t.poke.raise()
 	}
-	n.version = n.version.With(table.Stamp{Origin: in.boot, At: s.To})
+	n.version = n.version.With(s.Stamp(in.boot))
 }
 
 // Total takes in a partition from the peer. Being ordered with the rest of the

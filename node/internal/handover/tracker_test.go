@@ -298,3 +298,31 @@ func TestSilentMemberIsWaitedForTwoSeconds(t *testing.T) {
 		t.Fatalf("after the wait: %+v", status)
 	}
 }
+
+func TestFirstSegmentWaitsForTheCopyThatItBuildsOn(t *testing.T) {
+	w := newWorld(t, "a", "b")
+	w.spendFour()
+	heir, leaver := w.nodes[0], w.nodes[1]
+	late := w.start("c", member.Active)
+	leaver.State = member.Leaving
+	w.publish()
+
+	// The heir of what the leaver owned resets it, and the newcomer hears that first.
+	heir.table.SetJournal(true)
+	for key := range keys {
+		w.apply(heir, strconv.Itoa(key), op.Reset, 0)
+	}
+	w.carry(leaver, late)
+	late.tracker.Step(w.now)
+	w.carry(heir, late)
+	heir.table.Drain(w.now, func(s table.Segment) { heir.links[late].in.Segment(w.now, s) })
+	w.until("the leave ended", leaver.tracker.HandedOver, func() {})
+	w.kill(leaver)
+	w.publish()
+	w.settle()
+	for key := range keys {
+		if got := w.apply(late, strconv.Itoa(key), op.Peek, 1); got.Remaining != 10 {
+			t.Fatalf("key %d: the reset was undone: %+v", key, got)
+		}
+	}
+}

@@ -2,7 +2,9 @@ package member
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -16,6 +18,10 @@ const (
 	roundGap      = time.Second
 	// A peer lost for longer than this is tried in one round out of three.
 	recentlyLost = time.Minute
+	// A seed that was a member within seedMemory is tried this often. It may have
+	// no seeds of its own, and then waits only briefly to be found when it restarts.
+	seedGap    = 150 * time.Millisecond
+	seedMemory = 10 * time.Minute
 	// maxJoins bounds the addresses being tried at once. Any more wait for a later round.
 	maxJoins = 512
 	// tellTimeout is how long an announcement waits for a peer that does not answer.
@@ -35,7 +41,13 @@ type joiner struct {
 	mu      sync.Mutex
 	closed  bool
 	joining map[string]bool
+	seedsUp map[endpoint][]seedAddr // as last resolved
 	wg      sync.WaitGroup
+}
+
+type seedAddr struct {
+	addr   string
+	lastUp time.Time
 }
 
 // spawn runs f in a goroutine that close waits for, or reports that it is too late.
@@ -113,6 +125,41 @@ func (j *joiner) joinSeed(seed endpoint) {
 		})
 	}
 	wg.Wait()
+	if err == nil {
+		j.noteSeed(seed, addrs)
+	}
+}
+
+// noteSeed records when each of a seed's present addresses was last a member.
+func (j *joiner) noteSeed(seed endpoint, addrs []netip.AddrPort) {
+	list := make([]seedAddr, len(addrs))
+	for i, addr := range addrs {
+		if list[i].addr = addr.String(); j.known(list[i].addr) {
+			list[i].lastUp = time.Now()
+		}
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, before := range j.seedsUp[seed] {
+		if i := slices.IndexFunc(list, func(s seedAddr) bool { return s.addr == before.addr }); i >= 0 && list[i].lastUp.IsZero() {
+			list[i] = before
+		}
+	}
+	j.seedsUp[seed] = list
+}
+
+// watchSeeds finds a seed that has restarted, until the context ends.
+func (j *joiner) watchSeeds() {
+	for j.wait(nil, seedGap); j.ctx.Err() == nil; j.wait(nil, seedGap) {
+		j.mu.Lock()
+		seeds := slices.Concat(slices.Collect(maps.Values(j.seedsUp))...)
+		j.mu.Unlock()
+		for _, seed := range seeds {
+			if time.Since(seed.lastUp) < seedMemory && !j.known(seed.addr) {
+				j.spawn(func() { _ = j.join(seed.addr) }) // it is expected to be down
+			}
+		}
+	}
 }
 
 // complain reports a failed seed only when that leaves this node alone for

@@ -81,11 +81,15 @@ func start(cfg Config, lookup lookupFunc) (*Cluster, error) {
 		return nil, err
 	}
 
-	c.joiner = &joiner{ctx: ctx, list: c.list, roster: c.roster, seeds: seeds, lookup: lookup, log: gossipLog, joining: make(map[string]bool)}
+	c.joiner = &joiner{
+		ctx: ctx, list: c.list, roster: c.roster, seeds: seeds, lookup: lookup, log: gossipLog,
+		joining: make(map[string]bool), seedsUp: make(map[endpoint][]seedAddr),
+	}
 	c.publish()
 	c.joiner.spawn(func() { c.followRoster(ctx) })
 	c.joiner.spawn(func() { c.guardName(ctx) })
 	c.joiner.spawn(c.joiner.keepJoining)
+	c.joiner.spawn(c.joiner.watchSeeds)
 	return c, nil
 }
 

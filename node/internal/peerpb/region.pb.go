@@ -87,7 +87,9 @@ func (x *SpendRequest) GetForwarded() bool {
 type SpendReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Partitions whose amounts were certainly not applied, to be sent again.
-	Unapplied     []uint32 `protobuf:"varint,1,rep,packed,name=unapplied,proto3" json:"unapplied,omitempty"`
+	Unapplied []uint32 `protobuf:"varint,1,rep,packed,name=unapplied,proto3" json:"unapplied,omitempty"`
+	// Partitions whose holder fell silent, so that their amounts may have been applied.
+	Lost          []uint32 `protobuf:"varint,2,rep,packed,name=lost,proto3" json:"lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -129,6 +131,13 @@ func (x *SpendReply) GetUnapplied() []uint32 {
 	return nil
 }
 
+func (x *SpendReply) GetLost() []uint32 {
+	if x != nil {
+		return x.Lost
+	}
+	return nil
+}
+
 var File_penstock_peer_v1_region_proto protoreflect.FileDescriptor
 
 const file_penstock_peer_v1_region_proto_rawDesc = "" +
@@ -137,10 +146,11 @@ const file_penstock_peer_v1_region_proto_rawDesc = "" +
 	"\fSpendRequest\x12\x16\n" +
 	"\x06region\x18\x01 \x01(\tR\x06region\x12\x1a\n" +
 	"\bsegments\x18\x02 \x01(\fR\bsegments\x12\x1c\n" +
-	"\tforwarded\x18\x03 \x01(\bR\tforwarded\"*\n" +
+	"\tforwarded\x18\x03 \x01(\bR\tforwarded\">\n" +
 	"\n" +
 	"SpendReply\x12\x1c\n" +
-	"\tunapplied\x18\x01 \x03(\rR\tunapplied2O\n" +
+	"\tunapplied\x18\x01 \x03(\rR\tunapplied\x12\x12\n" +
+	"\x04lost\x18\x02 \x03(\rR\x04lost2O\n" +
 	"\x06Region\x12E\n" +
 	"\x05Spend\x12\x1e.penstock.peer.v1.SpendRequest\x1a\x1c.penstock.peer.v1.SpendReplyB6Z4github.com/penstock-rl/penstock/node/internal/peerpbb\x06proto3"
 

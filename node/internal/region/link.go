@@ -214,24 +214,24 @@ func (l *link) send(ctx context.Context) (sent, lost uint64, err error) {
 		}
 		reply, err := l.call(ctx, sendTimeout, e.Take())
 		if err != nil {
-			return sent, uint64(len(taken)), err
+			return sent, lost + uint64(len(taken)), err
 		}
-		unapplied := slices.Sorted(slices.Values(reply.GetUnapplied()))
+		unapplied, unknown := slices.Sorted(slices.Values(reply.GetUnapplied())), slices.Sorted(slices.Values(reply.GetLost()))
 		for id, u := range taken {
 			if _, found := slices.BinarySearch(unapplied, uint32(u.partition)); found {
 				again.add(id, u)
+			} else if _, found := slices.BinarySearch(unknown, uint32(u.partition)); found {
+				lost++
 			} else {
 				sent++
 			}
 		}
 	}
-	return sent, 0, nil
+	return sent, lost, nil
 }
 
 func (l *link) call(ctx context.Context, timeout time.Duration, segments []byte) (*peerpb.SpendReply, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	return spend(ctx, find(l.pool.Regions(), l.region), &peerpb.SpendRequest{Region: l.region, Segments: segments})
+	return spend(ctx, timeout, find(l.pool.Regions(), l.region), &peerpb.SpendRequest{Region: l.region, Segments: segments})
 }
 
 func find(list []peers.Peer, name string) *grpc.ClientConn {
@@ -243,9 +243,11 @@ func find(list []peers.Peer, name string) *grpc.ClientConn {
 	return nil
 }
 
-func spend(ctx context.Context, conn *grpc.ClientConn, request *peerpb.SpendRequest) (*peerpb.SpendReply, error) {
+func spend(ctx context.Context, timeout time.Duration, conn *grpc.ClientConn, request *peerpb.SpendRequest) (*peerpb.SpendReply, error) {
 	if conn == nil {
 		return nil, context.Canceled
 	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	return peerpb.NewRegionClient(conn).Spend(ctx, request)
 }

@@ -7,7 +7,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
 	"github.com/penstock-rl/penstock/bucket/table"
@@ -18,7 +17,10 @@ import (
 	"github.com/penstock-rl/penstock/rpc/stream"
 )
 
-const forwardTimeout = time.Second
+const (
+	probeTimeout   = 250 * time.Millisecond
+	forwardTimeout = time.Second
+)
 
 // Receiver applies other regions' spending. Any ready holder of a partition will
 // do, since it replicates the amounts to the others like its own.
@@ -39,6 +41,7 @@ func (r *Receiver) Register(server *grpc.Server) { peerpb.RegisterRegionServer(s
 type parcel struct {
 	encoder    statecodec.Encoder
 	partitions []uint32
+	lost       bool // it is not known whether they were applied
 }
 
 // Spend implements the RPC.
@@ -70,23 +73,28 @@ func (r *Receiver) Spend(ctx context.Context, request *peerpb.SpendRequest) (*pe
 	}
 	var forwards sync.WaitGroup
 	for name, p := range parcels {
-		forwards.Go(func() { p.partitions = r.forward(ctx, name, p) })
+		forwards.Go(func() { r.forward(ctx, name, p) })
 	}
 	forwards.Wait()
 	for _, p := range parcels {
-		reply.Unapplied = append(reply.Unapplied, p.partitions...)
+		if p.lost {
+			reply.Lost = append(reply.Lost, p.partitions...)
+		} else {
+			reply.Unapplied = append(reply.Unapplied, p.partitions...)
+		}
 	}
 	return reply, nil
 }
 
-// forward returns the partitions that were certainly not applied.
-func (r *Receiver) forward(ctx context.Context, name string, p *parcel) []uint32 {
-	conn := find(r.Peers.Members(), name)
-	if conn == nil || conn.GetState() != connectivity.Ready {
-		return p.partitions
+// forward leaves in the parcel the partitions that were not applied. It tests
+// the node first, since a frozen one looks alive for a while.
+func (r *Receiver) forward(ctx context.Context, name string, p *parcel) {
+	ctx, conn := context.WithoutCancel(ctx), find(r.Peers.Members(), name)
+	if _, err := spend(ctx, probeTimeout, conn, &peerpb.SpendRequest{Region: r.Region, Forwarded: true}); err != nil {
+		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), forwardTimeout)
-	defer cancel()
-	reply, _ := spend(ctx, conn, &peerpb.SpendRequest{Region: r.Region, Segments: p.encoder.Take(), Forwarded: true})
-	return reply.GetUnapplied()
+	reply, err := spend(ctx, forwardTimeout, conn, &peerpb.SpendRequest{Region: r.Region, Segments: p.encoder.Take(), Forwarded: true})
+	if p.lost = err != nil; !p.lost {
+		p.partitions = reply.GetUnapplied()
+	}
 }

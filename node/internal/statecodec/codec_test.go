@@ -14,7 +14,7 @@ import (
 
 // sample has more limits than a message remembers.
 func sample(r *rand.Rand, buckets int) (table.Segment, table.Total) {
-	s := table.Segment{Partition: r.IntN(ring.Partitions), From: r.Uint64N(1 << 60), To: 1 << 60}
+	s := table.Segment{Partition: r.IntN(ring.Partitions), Life: r.Uint64N(300), From: r.Uint64N(1 << 60), To: 1 << 60}
 	t := table.Total{Partition: s.Partition, Version: table.Version{{Origin: r.Uint64(), At: 5}, {Origin: 1, At: r.Uint64()}}}
 	for range buckets {
 		id := table.ID{r.Uint32(), r.Uint32(), r.Uint32()}

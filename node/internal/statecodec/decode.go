@@ -28,7 +28,7 @@ type Decoder struct {
 // Segments passes on each segment of a message, up to the first fault.
 func (d *Decoder) Segments(message []byte, use func(table.Segment)) error {
 	for d.start(message); len(d.rest) > 0; {
-		s := table.Segment{Partition: d.partition(), From: d.fixed()}
+		s := table.Segment{Partition: d.partition(), Life: d.number(), From: d.fixed()}
 		s.To = s.From + d.number()
 		d.changes = d.changes[:0]
 		for n := d.number(); n > 0 && d.err == nil; n-- {

@@ -4,7 +4,7 @@
 //
 // Numbers are varints unless a size is given, and little-endian if it is.
 //
-//	segment: partition, from (8), to−from, count, then for each change:
+//	segment: partition, life, from (8), to−from, count, then for each change:
 //	         head (1), [limit], id (12), amount (zigzag)
 //	total:   partition, stamps, then for each: origin (8), at (8);
 //	         count, then for each bucket: head (1), [limit], id (12), owed high, owed low
@@ -68,6 +68,7 @@ func (e *Encoder) Reuse() []byte {
 // Segment adds a segment.
 func (e *Encoder) Segment(s table.Segment) {
 	e.number(uint64(s.Partition))
+	e.number(s.Life)
 	e.out = binary.LittleEndian.AppendUint64(e.out, s.From)
 	e.number(s.To - s.From)
 	e.number(uint64(len(s.Changes)))
