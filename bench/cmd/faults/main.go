@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -25,6 +26,7 @@ type flags struct {
 	Repeat    int      `default:"1" help:"How many times to run the scenarios."`
 	Binary    string   `type:"existingfile" help:"The penstock to run. Default: built from this checkout."`
 	Busy      bool     `help:"The machine is doing other work: judge decisions, but not times."`
+	KeepLogs  bool     `help:"Keep the nodes' logs even when a scenario passes."`
 }
 
 var errMissed = errors.New("some promises were not kept")
@@ -87,7 +89,7 @@ func (f flags) runIsolated(ctx context.Context) error {
 }
 
 func (f flags) play(ctx context.Context, scenarios []faults.Scenario) error {
-	opts := faults.Options{Seed: f.Seed, Binary: f.Binary, Busy: f.Busy}
+	opts := faults.Options{Seed: f.Seed, Binary: f.Binary, Busy: f.Busy, KeepLogs: f.KeepLogs}
 	if opts.Seed == 0 {
 		opts.Seed = 1 + rand.Uint64N(1_000_000)
 	}
@@ -95,17 +97,18 @@ func (f flags) play(ctx context.Context, scenarios []faults.Scenario) error {
 	for round := 1; round <= f.Repeat && ctx.Err() == nil; round++ {
 		fmt.Printf("\nRound %d of %d, seed %d\n\n", round, f.Repeat, opts.Seed)
 		faults.WriteHeader(os.Stdout)
-		var missed []faults.Row
+		var rows []faults.Row
 		faults.Run(ctx, scenarios, opts, func(row faults.Row) {
 			row.Write(os.Stdout)
-			if len(row.Misses) > 0 {
-				missed, result = append(missed, row), errMissed
-			}
+			rows = append(rows, row)
 		})
-		for _, row := range missed {
-			fmt.Printf("\n%s missed. Logs: %s. Again: make faults ARGS='%[1]s --seed %[3]d'\n", row.Scenario, row.Logs, opts.Seed)
-			for _, miss := range row.Misses {
-				fmt.Println("  -", miss)
+		for _, row := range rows {
+			if row.Logs != "" {
+				fmt.Printf("\nThe logs of %s are in %s\n", row.Scenario, row.Logs)
+			}
+			if len(row.Misses) > 0 {
+				result = errMissed
+				fmt.Printf("make faults ARGS='%s --seed %d' missed:\n  - %s\n", row.Scenario, opts.Seed, strings.Join(row.Misses, "\n  - "))
 			}
 		}
 		opts.Seed++

@@ -75,6 +75,8 @@ type Options struct {
 	// times and latency are then reported but not judged, and a replica may lag
 	// by a second.
 	Busy bool
+	// KeepLogs keeps the logs of scenarios that pass, too.
+	KeepLogs bool
 }
 
 // Run plays the scenarios and reports a row as each ends, from one goroutine at a time.
@@ -110,7 +112,7 @@ func (s Scenario) Play(ctx context.Context, opts Options) Row {
 		t.miss("did not finish: %v", err)
 	}
 	t.close()
-	if len(t.row.Misses) == 0 || ctx.Err() != nil {
+	if len(t.row.Misses) == 0 && !opts.KeepLogs || ctx.Err() != nil {
 		_ = os.RemoveAll(t.dir)
 	} else {
 		t.row.Logs = t.dir
@@ -135,7 +137,7 @@ type Row struct {
 	Notes []string
 	// Misses are the promises that were broken. Without any, the scenario passed.
 	Misses []string
-	// Logs is the directory of the nodes' logs, after a miss.
+	// Logs is the directory of the nodes' logs, if they were kept.
 	Logs string
 }
 
