@@ -27,6 +27,7 @@ type Target struct {
 // Pool owns the connections.
 type Pool struct {
 	options func(addr string) []grpc.DialOption
+	closing sync.WaitGroup
 
 	mu      sync.Mutex
 	members map[Target]*grpc.ClientConn
@@ -80,10 +81,16 @@ func (p *Pool) SetMembers(targets []Target) map[Target]*grpc.ClientConn {
 	p.mu.Unlock()
 	for target, conn := range previous {
 		if next[target] == nil {
-			_ = conn.Close()
+			p.discard(conn)
 		}
 	}
 	return next
+}
+
+// discard closes a connection in the background. gRPC spends up to five seconds
+// saying goodbye to a host that has vanished, and the next view must not wait.
+func (p *Pool) discard(conn *grpc.ClientConn) {
+	p.closing.Go(func() { _ = conn.Close() })
 }
 
 // Members returns the other live nodes of this cluster, sorted by name.
@@ -125,7 +132,7 @@ func (p *Pool) Redial(name string) {
 	}
 	p.mu.Unlock()
 	if err == nil {
-		_ = old.Close()
+		p.discard(old)
 	}
 }
 
@@ -137,8 +144,9 @@ func (p *Pool) Close() {
 	p.regions = nil
 	p.mu.Unlock()
 	for _, r := range regions {
-		_ = r.conn.Close()
+		p.discard(r.conn)
 	}
+	p.closing.Wait()
 }
 
 func sorted(list []Peer) []Peer {
