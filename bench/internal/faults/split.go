@@ -12,6 +12,8 @@ import (
 
 const (
 	healLimit = 10 * time.Second
+	// apartLimit adds the second for which /admin/cluster waits on a node out of reach.
+	apartLimit = settleLimit + time.Second
 	// apartFor is how long the sides run as two settled clusters.
 	apartFor = 1500 * time.Millisecond
 )
@@ -46,7 +48,7 @@ func split(from ...int) func(*trial) error {
 		if p.apart, err = w.runApart(sides); err != nil {
 			return err
 		}
-		t.within("dropping the other side", p.apart-p.cut, healLimit)
+		t.within("dropping the other side", p.apart-p.cut, apartLimit)
 		p.repaired = t.mark("repair")
 		if err := network.Repair(t.ctx); err != nil {
 			return err
