@@ -12,6 +12,8 @@ type Plan struct {
 	// View is what the routes' indexes refer to.
 	View   *member.View
 	Routes [ring.Partitions]Route
+	// standingIn says that some partition is served here for its owner.
+	standingIn bool
 }
 
 // Route is what to do with one partition's checks.
@@ -60,6 +62,7 @@ func (t *Tracker) planLocked() *Plan {
 			}
 		}
 		plan.Routes[p] = route
+		plan.standingIn = plan.standingIn || route.Serve && (len(holders) == 0 || t.nodes[holders[0]] != t.self)
 	}
 	return plan
 }

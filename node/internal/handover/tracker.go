@@ -300,7 +300,7 @@ func (t *Tracker) Status() Status {
 	s := t.status
 	s.View = t.view
 	_, agreed := t.sourcesLocked()
-	s.Settled = agreed && s.Pending == 0 && s.Leftover == 0
+	s.Settled = agreed && s.Pending == 0 && s.Leftover == 0 && !t.plan.Load().standingIn
 	for i, m := range t.view.Members {
 		out := t.outbound[m.Boot]
 		s.Settled = s.Settled && m.State == member.Active && (i == t.self || out != nil && out.current())
