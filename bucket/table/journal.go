@@ -137,7 +137,11 @@ func (t *Table) Drain(now time.Duration, emit func(Segment)) {
 	var changes []Change
 	var seals []seal
 	for word := range t.dirty {
-		for set := t.dirty[word].Swap(0); set != 0; set &= set - 1 {
+		dirty := t.dirty[word].Swap(0)
+		for set := dirty; set != 0; set &= set - 1 {
+			t.warmStripe(word*64 + bits.TrailingZeros64(set))
+		}
+		for set := dirty; set != 0; set &= set - 1 {
 			partition := word*64 + bits.TrailingZeros64(set)
 			s := t.lock(now, partition)
 			if s == nil {

@@ -1,14 +1,20 @@
 package table
 
 import (
+	"iter"
+	"slices"
 	"time"
 	"unsafe"
 
 	"github.com/penstock-rl/penstock/bucket/op"
 )
 
-// queueLen is about how many loads from memory a core can wait for at once.
-const queueLen = 16
+const (
+	// queueLen is about how many loads from memory a core can wait for at once.
+	queueLen = 16
+	// prefetchBytes is what one prefetch covers.
+	prefetchBytes = 128
+)
 
 // Queue applies many groups in order, faster than one Apply after another. Half
 // of a check's time is spent waiting for its bucket to come from memory, and a
@@ -38,7 +44,7 @@ func (q *Queue) Add(partition int, ops []op.Op, results []op.Result) {
 	if !wellFormed(ops, results) {
 		return
 	}
-	prefetch(unsafe.Pointer(&q.table.stripes[partition]))
+	q.table.warmStripe(partition)
 	q.groups[q.n] = queued{ops: ops, results: results, id: idOf(&ops[0]), partition: int32(partition)}
 	if q.n++; q.n == queueLen {
 		q.Flush()
@@ -49,16 +55,49 @@ func (q *Queue) Add(partition int, ops []op.Op, results []op.Result) {
 func (q *Queue) Flush() {
 	groups := q.groups[:q.n]
 	for i := 0; i < len(groups) && len(groups) > 1; i++ {
-		if s := q.table.lock(q.now, int(groups[i].partition)); s != nil {
-			prefetch(unsafe.Pointer(s.slot(s.home(groups[i].id))))
-			prefetch(unsafe.Pointer(unsafe.SliceData(s.limits)))
-			prefetch(unsafe.Pointer(unsafe.SliceData(s.journal.changes)))
-			s.mu.Unlock()
-		}
+		q.table.warm(int(groups[i].partition), groups[i].id)
 	}
 	for i := range groups {
 		g := &groups[i]
 		q.table.apply(q.now, int(g.partition), g.id, g.ops, g.results, q.current)
 	}
 	q.n = 0
+}
+
+// warmStripe starts to fetch a stripe from memory.
+func (t *Table) warmStripe(partition int) {
+	s := unsafe.Pointer(&t.stripes[partition])
+	for offset := uintptr(0); offset < unsafe.Sizeof(stripe{}); offset += prefetchBytes {
+		prefetch(unsafe.Add(s, offset))
+	}
+}
+
+// warm starts to fetch a bucket from memory.
+func (t *Table) warm(partition int, id ID) {
+	if s := t.lock(0, partition); s != nil {
+		prefetch(unsafe.Pointer(s.slot(s.home(id))))
+		prefetch(unsafe.Pointer(unsafe.SliceData(s.journal.changes)))
+		s.mu.Unlock()
+	}
+}
+
+// Warmed yields the segments, and meanwhile fetches the buckets of those ahead.
+func (t *Table) Warmed(segments []Segment) iter.Seq[Segment] {
+	return func(yield func(Segment) bool) {
+		for run := range slices.Chunk(segments, queueLen) {
+			for i := range run {
+				t.warmStripe(run[i].Partition)
+			}
+			for i := range run {
+				for j := range min(len(run[i].Changes), queueLen) {
+					t.warm(run[i].Partition, run[i].Changes[j].ID)
+				}
+			}
+			for _, segment := range run {
+				if !yield(segment) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -53,7 +53,7 @@ func (s *stripe) empty() {
 	}
 	s.count = 0
 	if s.limits = s.limits[:0]; cap(s.limits) > limitSearch {
-		s.setLimits(nil)
+		s.setLimits(s.limitsRoom[:0])
 	}
 }
 

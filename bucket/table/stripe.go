@@ -44,6 +44,12 @@ type stripe struct {
 	journal                   journal
 	version                   Version
 	expired, forgiven         uint64
+
+	// The slices above start out here, which spares most checks a cache miss for each.
+	limitsRoom  [2]bucket.Limit
+	versionRoom [3]Stamp
+	sealsRoom   [1]seal
+	pagesRoom   [16]uint32
 }
 
 // find returns the bucket's entry, or the empty slot where it belongs.

@@ -66,7 +66,8 @@ func New(c Config) (*Table, error) {
 	}
 	for p := range t.stripes {
 		s := &t.stripes[p]
-		s.table, s.partition, s.pages = t, int32(p), []uint32{uint32(p)}
+		s.table, s.partition, s.pages = t, int32(p), append(s.pagesRoom[:0], uint32(p))
+		s.limits, s.version, s.journal.seals = s.limitsRoom[:0], s.versionRoom[:0], s.sealsRoom[:0]
 	}
 	return t, nil
 }

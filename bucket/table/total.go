@@ -114,7 +114,7 @@ func (t *Table) Drop(partition int, safe Version) bool {
 	}
 	s.empty()
 	s.reserve(0, 1)
-	s.version = nil
+	s.version = s.version[:0]
 	s.journal.life++
 	s.changes++
 	return true

@@ -14,8 +14,8 @@ import (
 
 const (
 	// fullBatchOps is where a batch takes no more callers. Larger ones would save
-	// nothing, and keep the node waiting for the client and the client for the node.
-	fullBatchOps = 1024
+	// little, and keep the node waiting for the client and the client for the node.
+	fullBatchOps = 256
 	// maxOpBytes is the most that one operation and its limit add to a batch.
 	maxOpBytes = op.MaxKeyLen + op.MaxRuleLen + 80
 	// limitSearch is how many of a batch's latest limits are searched before one

@@ -133,7 +133,7 @@ func (c *Client) batchForLocked(call *Call, ops int) *batch {
 		if b.takes(call, ops) {
 			return b
 		}
-		if ops > 1 || b.ops > fullBatchOps/4 {
+		if ops > 1 || b.ops >= fullBatchOps {
 			break
 		}
 	}

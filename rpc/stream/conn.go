@@ -26,6 +26,9 @@ const (
 	// busy, and bounds what a frozen node can charge when it wakes.
 	maxUnanswered = 8
 
+	// enoughOps is the batch that is worth sending although more callers may come.
+	enoughOps = 112
+
 	pingInterval = 500 * time.Millisecond
 	pingTimeout  = time.Second
 	// redialSilence is when a silent connection is replaced. After an outage of the
@@ -178,11 +181,7 @@ func (c *Client) ping() {
 func (c *Client) write(ctx context.Context, conn net.Conn) {
 	var out []byte
 	for ctx.Err() == nil {
-		// More than the open batch is alive, so callers that have just been answered
-		// may be about to call again. Let them join it.
-		if c.live.Load() > 1 {
-			runtime.Gosched()
-		}
+		c.gather()
 		if out = c.takeQueue(out[:0]); len(out) > 0 {
 			if _, err := conn.Write(out); err != nil {
 				return // the reader meets the same end
@@ -191,6 +190,21 @@ func (c *Client) write(ctx context.Context, conn net.Conn) {
 		if ctx.Err() == nil {
 			<-c.wake
 		}
+	}
+}
+
+// gather lets callers that have just been answered call again before the batch
+// goes, for as long as they keep coming. It never waits for anything else: with
+// nothing else to run, a yield returns at once.
+func (c *Client) gather() {
+	for seen := -1; c.live.Load() > 1; runtime.Gosched() {
+		c.mu.Lock()
+		queued := c.queuedOps
+		c.mu.Unlock()
+		if queued <= seen || queued >= enoughOps {
+			return
+		}
+		seen = queued
 	}
 }
 

@@ -12,7 +12,7 @@ const (
 	// the limit the stream is not read.
 	maxWaiting = 16
 	// flushBytes is where replies are sent although more batches are waiting.
-	flushBytes = 16 << 10
+	flushBytes = 2 << 10
 )
 
 // session answers the batches of one stream, whatever carries them. One

@@ -62,52 +62,52 @@ type fields struct {
 }
 
 func (f *fields) next() bool {
-	if len(f.rest) == 0 {
+	b := f.rest
+	if len(b) == 0 {
 		return false
 	}
-	f.tag = f.varint()
-	switch f.tag & 7 {
-	case varint:
-		f.number = f.varint()
-	case bytesOf:
-		f.take(f.varint())
-	case fixed64:
-		if f.take(8) {
-			f.number = binary.LittleEndian.Uint64(f.bytes)
-		}
-	case uint64(protowire.Fixed32Type):
-		f.take(4)
-	default:
-		f.fail()
+	// Most fields are a tag of one byte and then a number or a length of one byte.
+	var number uint64
+	if len(b) > 1 && b[0]|b[1] < 0x80 && uint64(b[0])&5 == 0 {
+		f.tag, number, b = uint64(b[0]), uint64(b[1]), b[2:]
+	} else if number, b = f.long(b); f.err != nil {
+		return false
 	}
+	if f.tag&7 == bytesOf {
+		if number > uint64(len(b)) {
+			f.err = errMalformed
+			return false
+		}
+		f.bytes, b = b[:number], b[number:]
+	}
+	f.number, f.rest = number, b
 	return f.err == nil
 }
 
-func (f *fields) varint() uint64 {
-	if len(f.rest) > 0 && f.rest[0] < 0x80 {
-		v := f.rest[0]
-		f.rest = f.rest[1:]
-		return uint64(v)
+// long reads any tag, and the number or length after it.
+func (f *fields) long(b []byte) (number uint64, rest []byte) {
+	n := 1
+	if f.tag = uint64(b[0]); f.tag >= 0x80 {
+		f.tag, n = protowire.ConsumeVarint(b)
 	}
-	v, n := protowire.ConsumeVarint(f.rest)
+	if n > 0 {
+		switch b = b[n:]; f.tag & 7 {
+		case varint, bytesOf:
+			number, n = protowire.ConsumeVarint(b)
+		case fixed64:
+			number, n = protowire.ConsumeFixed64(b)
+		case uint64(protowire.Fixed32Type):
+			_, n = protowire.ConsumeFixed32(b)
+		default:
+			n = -1
+		}
+	}
 	if n < 0 {
-		f.fail()
-		return 0
+		f.err = errMalformed
+		return 0, nil
 	}
-	f.rest = f.rest[n:]
-	return v
+	return number, b[n:]
 }
-
-func (f *fields) take(n uint64) bool {
-	if n > uint64(len(f.rest)) {
-		f.fail()
-		return false
-	}
-	f.bytes, f.rest = f.rest[:n], f.rest[n:]
-	return true
-}
-
-func (f *fields) fail() { f.rest, f.err = nil, errMalformed }
 
 func appendNumber(b []byte, tag, v uint64) []byte {
 	if v == 0 {

@@ -49,9 +49,18 @@ const (
 // seed, so that no key is kept and none can be chosen to collide.
 type Cache struct {
 	epoch   time.Time
-	table   atomic.Pointer[[sets]set] // made at the first refusal
+	table   atomic.Pointer[table] // made at the first refusal
 	dropped atomic.Uint64
 }
+
+type table struct {
+	// marks has a byte of the id that each way held last. Unlike the sets it stays
+	// in the processor's cache, and it turns away nearly every bucket with no entry.
+	marks [sets]atomic.Uint32
+	sets  [sets]set
+}
+
+func mark(id uint64) byte { return byte(id >> 56) }
 
 type set struct {
 	ids [ways]atomic.Uint64 // written under mu; 0 is a free way
@@ -82,9 +91,9 @@ func (c *Cache) lock(id uint64) (*set, int) {
 	if table == nil {
 		return nil, 0
 	}
-	s := &table[id%sets]
-	for way := range s.ids {
-		if s.ids[way].Load() != id {
+	s, marks := &table.sets[id%sets], table.marks[id%sets].Load()
+	for way := range ways {
+		if byte(marks>>(8*way)) != mark(id) || s.ids[way].Load() != id {
 			continue
 		}
 		s.mu.Lock()
@@ -143,12 +152,11 @@ func refillTime(l bucket.Limit, tokens int64) time.Duration {
 
 // Refused records a node's refusal of a take.
 func (c *Cache) Refused(id uint64, take *op.Op, result *op.Result) {
-	table := c.table.Load()
-	if table == nil {
-		c.table.CompareAndSwap(nil, new([sets]set))
-		table = c.table.Load()
+	if c.table.Load() == nil {
+		c.table.CompareAndSwap(nil, new(table))
 	}
-	s, now := &table[id%sets], time.Since(c.epoch)
+	table := c.table.Load()
+	s, marks, now := &table.sets[id%sets], &table.marks[id%sets], time.Since(c.epoch)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	way := s.wayForLocked(id, now)
@@ -168,6 +176,7 @@ func (c *Cache) Refused(id uint64, take *op.Op, result *op.Result) {
 		used:      e.used && s.ids[way].Load() == id,
 	}
 	s.ids[way].Store(id)
+	marks.Store(marks.Load()&^(0xff<<(8*way)) | uint32(mark(id))<<(8*way))
 }
 
 // wayForLocked picks the way for id, or -1. An entry that is being used is kept,

@@ -88,8 +88,14 @@ func (in *Inbound) Heard(now time.Duration) bool {
 	return !in.closed && !t.clock.paused(now)
 }
 
-// Segment applies the peer's changes, or notes that earlier ones are missing.
-func (in *Inbound) Segment(now time.Duration, s table.Segment) {
+// Segments applies the peer's changes, or notes where earlier ones are missing.
+func (in *Inbound) Segments(now time.Duration, segments []table.Segment) {
+	for s := range in.tracker.table.Warmed(segments) {
+		in.segment(now, s)
+	}
+}
+
+func (in *Inbound) segment(now time.Duration, s table.Segment) {
 	t := in.tracker
 	// A peer's first segment fits any version, but it builds on the peer's copy.
 	// Applied before that has arrived, it would make the two look diverged.

@@ -315,7 +315,7 @@ func TestFirstSegmentWaitsForTheCopyThatItBuildsOn(t *testing.T) {
 	w.carry(leaver, late)
 	late.tracker.Step(w.now)
 	w.carry(heir, late)
-	heir.table.Drain(w.now, func(s table.Segment) { heir.links[late].in.Segment(w.now, s) })
+	heir.table.Drain(w.now, func(s table.Segment) { heir.links[late].in.Segments(w.now, []table.Segment{s}) })
 	w.until("the leave ended", leaver.tracker.HandedOver, func() {})
 	w.kill(leaver)
 	w.publish()

@@ -53,8 +53,12 @@ func (r *Receiver) Spend(ctx context.Context, request *peerpb.SpendRequest) (*pe
 	if len(request.GetSegments()) == 0 && !r.Ready() {
 		return nil, status.Error(codes.Unavailable, "this node is joining or leaving")
 	}
+	segments, err := new(statecodec.Decoder).Segments(request.GetSegments())
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
 	reply, parcels, now := new(peerpb.SpendReply), map[string]*parcel{}, stream.Now()
-	err := new(statecodec.Decoder).Segments(request.GetSegments(), func(s table.Segment) {
+	for _, s := range segments {
 		switch name, self, ok := r.Tracker.ReadyHolder(now, s.Partition); {
 		case self:
 			r.Table.Absorb(now, s.Partition, s.Changes)
@@ -67,9 +71,6 @@ func (r *Receiver) Spend(ctx context.Context, request *peerpb.SpendRequest) (*pe
 			parcels[name].encoder.Segment(s)
 			parcels[name].partitions = append(parcels[name].partitions, uint32(s.Partition))
 		}
-	})
-	if err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	var forwards sync.WaitGroup
 	for name, p := range parcels {

@@ -95,9 +95,11 @@ func read(s peerpb.State_LinkServer, in *handover.Inbound, applied func()) error
 
 func apply(m *peerpb.LinkMessage, in *handover.Inbound, decoder *statecodec.Decoder) error {
 	now := stream.Now()
-	if err := decoder.Segments(m.GetSegments(), func(s table.Segment) { in.Segment(now, s) }); err != nil {
+	segments, err := decoder.Segments(m.GetSegments())
+	if err != nil {
 		return err
 	}
+	in.Segments(now, segments)
 	if err := decoder.Totals(m.GetTotals(), func(t *table.Total) { in.Total(now, t) }); err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func TestRoundTrip(t *testing.T) {
 	var segments, totals Encoder
 	var d Decoder
 	for range 20 {
-		var wantSegments, gotSegments []table.Segment
+		var wantSegments []table.Segment
 		var wantTotals, gotTotals []table.Total
 		for range 3 {
 			s, total := sample(r, 1+r.IntN(100))
@@ -38,10 +38,7 @@ func TestRoundTrip(t *testing.T) {
 			totals.Total(&total)
 			wantSegments, wantTotals = append(wantSegments, s), append(wantTotals, total)
 		}
-		errSegments := d.Segments(segments.Reuse(), func(s table.Segment) {
-			s.Changes = slices.Clone(s.Changes)
-			gotSegments = append(gotSegments, s)
-		})
+		gotSegments, errSegments := d.Segments(segments.Reuse())
 		errTotals := d.Totals(totals.Take(), func(t *table.Total) {
 			gotTotals = append(gotTotals, table.Total{Partition: t.Partition, Version: slices.Clone(t.Version), Buckets: slices.Clone(t.Buckets)})
 		})
@@ -79,7 +76,10 @@ func FuzzDecodeIntoTable(f *testing.F) {
 		}
 		defer tab.Close()
 		var d Decoder
-		_ = d.Segments(message, func(s table.Segment) { tab.Absorb(0, 0, s.Changes) })
+		segments, _ := d.Segments(message)
+		for _, s := range segments {
+			tab.Absorb(0, 0, s.Changes)
+		}
 		_ = d.Totals(message, func(total *table.Total) {
 			total.Partition = 0
 			tab.Import(time.Second, time.Second, total)

@@ -16,21 +16,22 @@ const idBytes = 12
 var errShort = errors.New("bucket state is cut short")
 
 // Decoder reads messages. What it passes on is safe to give to a table, and
-// valid only during the call. The zero value is ready; it reuses its memory.
+// valid until it reads more. The zero value is ready; it reuses its memory.
 type Decoder struct {
-	rest    []byte
-	err     error
-	recent  recentLimits
-	changes []table.Change
-	total   table.Total
+	rest     []byte
+	err      error
+	recent   recentLimits
+	changes  []table.Change
+	segments []table.Segment
+	total    table.Total
 }
 
-// Segments passes on each segment of a message, up to the first fault.
-func (d *Decoder) Segments(message []byte, use func(table.Segment)) error {
+// Segments returns all the segments of a message, or none.
+func (d *Decoder) Segments(message []byte) ([]table.Segment, error) {
+	d.segments, d.changes = d.segments[:0], d.changes[:0]
 	for d.start(message); len(d.rest) > 0; {
-		s := table.Segment{Partition: d.partition(), Life: d.number(), From: d.fixed()}
+		s, first := table.Segment{Partition: d.partition(), Life: d.number(), From: d.fixed()}, len(d.changes)
 		s.To = s.From + d.number()
-		d.changes = d.changes[:0]
 		for n := d.number(); n > 0 && d.err == nil; n-- {
 			head, limit, id := d.bucket()
 			c := table.Change{ID: id, Kind: table.Kind(head >> kindShift & kindMask), Shared: head&sharedBit != 0, Limit: limit}
@@ -41,11 +42,13 @@ func (d *Decoder) Segments(message []byte, use func(table.Segment)) error {
 			}
 			d.changes = append(d.changes, c)
 		}
-		if s.Changes = d.changes; d.err == nil {
-			use(s)
-		}
+		s.Changes = d.changes[first:]
+		d.segments = append(d.segments, s)
 	}
-	return d.err
+	if d.err != nil {
+		return nil, d.err
+	}
+	return d.segments, nil
 }
 
 // Totals passes on each total of a message, up to the first fault.
