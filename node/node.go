@@ -107,7 +107,7 @@ func New(config Config) (*Node, error) {
 	n.spread = spread.Start(spreading)
 	n.sight = sight.New(sight.Config{Local: n.status, Members: n.peers.Members, Logger: logger})
 	n.check = check.New(check.Config{
-		Table: n.table, Tracker: n.tracker, Rules: n.currentRules, Report: n.sight.Record,
+		Table: n.table, Tracker: n.tracker, Rules: n.currentRules, RulesUnwritten: n.rules.Unwritten, Report: n.sight.Record,
 		Secrets: config.Secrets, TLS: config.TLS, Logger: logger,
 	}, view)
 

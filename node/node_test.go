@@ -163,3 +163,12 @@ func TestCheckStreamOverGRPC(t *testing.T) {
 		}
 	})
 }
+
+func TestANewNodeSaysThatItsRulesAreUnwritten(t *testing.T) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	_, clients := startCluster(ctx, t, 1)
+	if view, err := clients[0].GetView(ctx, &rpc.GetViewRequest{}); !view.GetRulesUnwritten() {
+		t.Errorf("the view does not say so (error: %v)", err)
+	}
+}

@@ -705,9 +705,13 @@ type View struct {
 	// A hash of the rules' content, never 0.
 	RulesVersion uint64 `protobuf:"fixed64,3,opt,name=rules_version,json=rulesVersion,proto3" json:"rules_version,omitempty"`
 	// How many gateways have sent checks to the cluster lately.
-	Gateways      uint32 `protobuf:"varint,4,opt,name=gateways,proto3" json:"gateways,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Gateways uint32 `protobuf:"varint,4,opt,name=gateways,proto3" json:"gateways,omitempty"`
+	// The node has no rules because its store has never been written, and not
+	// because they were deleted: it may be new and cut off, or have lost its data.
+	// A client that holds rules should keep them.
+	RulesUnwritten bool `protobuf:"varint,5,opt,name=rules_unwritten,json=rulesUnwritten,proto3" json:"rules_unwritten,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *View) Reset() {
@@ -766,6 +770,13 @@ func (x *View) GetGateways() uint32 {
 		return x.Gateways
 	}
 	return 0
+}
+
+func (x *View) GetRulesUnwritten() bool {
+	if x != nil {
+		return x.RulesUnwritten
+	}
+	return false
 }
 
 // Table says which nodes hold each partition. A key's partition is its XXH64
@@ -1132,12 +1143,13 @@ const file_penstock_v1_node_proto_rawDesc = "" +
 	"\x0ereset_after_ns\x18\x04 \x01(\x03R\fresetAfterNs\"i\n" +
 	"\x0eGetViewRequest\x12#\n" +
 	"\rtable_version\x18\x01 \x01(\x06R\ftableVersion\x122\n" +
-	"\x06report\x18\x02 \x01(\v2\x1a.penstock.v1.GatewayReportR\x06report\"\x96\x01\n" +
+	"\x06report\x18\x02 \x01(\v2\x1a.penstock.v1.GatewayReportR\x06report\"\xbf\x01\n" +
 	"\x04View\x12#\n" +
 	"\rtable_version\x18\x01 \x01(\x06R\ftableVersion\x12(\n" +
 	"\x05table\x18\x02 \x01(\v2\x12.penstock.v1.TableR\x05table\x12#\n" +
 	"\rrules_version\x18\x03 \x01(\x06R\frulesVersion\x12\x1a\n" +
-	"\bgateways\x18\x04 \x01(\rR\bgateways\"g\n" +
+	"\bgateways\x18\x04 \x01(\rR\bgateways\x12'\n" +
+	"\x0frules_unwritten\x18\x05 \x01(\bR\x0erulesUnwritten\"g\n" +
 	"\x05Table\x12,\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x16.penstock.v1.TableNodeR\x05nodes\x12\x16\n" +
 	"\x06copies\x18\x02 \x01(\rR\x06copies\x12\x18\n" +

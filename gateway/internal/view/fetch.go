@@ -41,6 +41,13 @@ func (p *Poller) fetch(ctx context.Context, addr string) error {
 		p.gateways, p.unsaved = n, true
 		p.cfg.SetGateways(n)
 	}
+	if view.RulesUnwritten && p.rules != nil && len(p.rules.Encoded()) > 0 {
+		if p.declined.Swap(view.RulesVersion) == 0 {
+			p.cfg.Logger.Warn("penstock: the node has never been given any rules, so the last ones stay in force until it is", "node", addr)
+		}
+		return nil
+	}
+	p.declined.Store(0)
 	if view.RulesVersion != p.rulesVersion.Load() {
 		if err := p.fetchRules(ctx, node); err != nil {
 			return fmt.Errorf("its rules: %w", err)

@@ -68,6 +68,9 @@ type Poller struct {
 	loaded                     atomic.Bool
 	failure                    atomic.Pointer[error]
 
+	// declined is the version of the empty rules that were passed over, or 0.
+	declined atomic.Uint64
+
 	// turn is a lock that a context can give up on. It guards what follows.
 	turn       chan struct{}
 	addr       string
@@ -114,7 +117,7 @@ func (p *Poller) Hint() {
 
 // Saw takes the versions in a node's reply, and polls soon if they are news.
 func (p *Poller) Saw(table, rules uint64) {
-	if table != 0 && table != p.tableVersion.Load() || rules != 0 && rules != p.rulesVersion.Load() {
+	if table != 0 && table != p.tableVersion.Load() || rules != 0 && rules != p.rulesVersion.Load() && rules != p.declined.Load() {
 		p.Hint()
 	}
 }

@@ -31,6 +31,8 @@ type Config struct {
 	Tracker *handover.Tracker
 	// Rules returns the node's rules, or nil until they are fit to hand out.
 	Rules func() *ruleset.Set
+	// RulesUnwritten reports that there are no rules because none was ever stored.
+	RulesUnwritten func() bool
 	// Report is given the report in each GetView, which may be nil.
 	Report  func(*rpc.GatewayReport)
 	Secrets auth.Secrets

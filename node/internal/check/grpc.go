@@ -42,6 +42,8 @@ func (n nodeServer) GetView(_ context.Context, request *rpc.GetViewRequest) (*rp
 	s.config.Report(request.GetReport())
 	_, gateways := s.server.Gateways()
 	reply := &rpc.View{TableVersion: view.Version, RulesVersion: rules.Version(), Gateways: uint32(gateways)}
+	// Asked after the rules were read, so a first write in between makes it false.
+	reply.RulesUnwritten = s.config.RulesUnwritten()
 	if request.GetTableVersion() != view.Version {
 		reply.Table = encodeTable(view)
 	}

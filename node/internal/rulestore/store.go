@@ -196,6 +196,11 @@ func (s *Store) Current() *ruleset.Set { return s.replica.current.Load().set }
 // member has answered, or once Sync has found that there is no member.
 func (s *Store) Loaded() bool { return s.replica.loaded.Load() }
 
+// Unwritten reports an embedded store that knows of no rule and no deletion.
+func (s *Store) Unwritten() bool {
+	return s.kind == kindEmbedded && len(s.replica.current.Load().entries) == 0
+}
+
 // Durable reports whether a write survives a restart of every node.
 func (s *Store) Durable() bool { return s.kind != kindEmbedded || s.replica.disk.path != "" }
 

@@ -182,3 +182,15 @@ func TestBadSourcesDoNotLeakPasswords(t *testing.T) {
 		}
 	}
 }
+
+func TestAStoreWhoseRulesWereDeletedIsNotUnwritten(t *testing.T) {
+	n := startCluster(t, 1, "")[0]
+	if !n.Unwritten() {
+		t.Error("a new store counts as written")
+	}
+	check(t, n.put("a", 1))
+	check(t, n.remove("a"))
+	if n.Unwritten() {
+		t.Error("the deletion does not count as a write")
+	}
+}
