@@ -3,7 +3,6 @@ package ruleset
 import (
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/penstock-rl/penstock/bucket/rule"
 	"github.com/penstock-rl/penstock/bucket/rule/internal/attr"
@@ -37,10 +36,10 @@ func (s *Set) MatchKeyed(attrs map[string]string, into []Hit) []Hit {
 func (s *Set) match(r *request, into []Hit) []Hit {
 	start := len(into)
 	into = s.index.collect(r, into)
-	if strings.Contains(r.path, "%2F") {
-		// Servers disagree on whether an encoded slash separates segments, so a
-		// rule applies if it does under either reading.
-		r.path = attr.CleanPathSplit(r.attrs[attr.Path])
+	// Servers disagree on what some paths mean, so a rule applies if it does under
+	// any reading. The loop visits each subset of the doubts.
+	for reading := r.doubts; reading != 0; reading = (reading - 1) & r.doubts {
+		r.path = reading.Path(r.attrs[attr.Path])
 		into = s.index.collect(r, into)
 	}
 	hits := into[start:]
@@ -80,6 +79,7 @@ type request struct {
 	keyedOnly bool
 
 	path     string
+	doubts   attr.Reading
 	ip       netip.Addr
 	parsedIP bool
 }
@@ -90,7 +90,7 @@ func (r *request) value(name string) string {
 		return attr.Clean(name, r.attrs[name])
 	}
 	if r.path == "" {
-		r.path = attr.CleanPath(r.attrs[attr.Path])
+		r.path, r.doubts = attr.CleanPath(r.attrs[attr.Path])
 	}
 	return r.path
 }

@@ -29,14 +29,15 @@ func TestSpellings(t *testing.T) {
 		{
 			"path", "/login",
 			[]string{"/login", "//login", "/login/", "/x/../login", "/%6cogin", "/login?a=1", "/login#a", "/./login", "login",
-				"/../login", "/x/%2e%2E/login", "/%2flogin", "/x%2F..%2Flogin"},
-			[]string{"/loginx", "/login/x", "/Login", "/%256cogin", "/login%3Fa", "/login%", "/x?/login", ""},
+				"/../login", "/x/%2e%2E/login", "/%2flogin", "/x%2F..%2Flogin",
+				"/login;a=1", "/;a/login", "/x/..;/login", "/x;a%2Fb/..;/login;c?d"},
+			[]string{"/loginx", "/login/x", "/Login", "/%256cogin", "/login%3Fa", "/login%3Ba", "/x;/login", "/login%", "/x?/login", ""},
 		},
-		{"path", "/api/*", []string{"/api", "/api/", "/api/a/b"}, []string{"/apix", "/", "/api/.."}},
+		{"path", "/api/*", []string{"/api", "/api/", "/api/a/b", "/api/..", "/api/%2e%2e/login", "/api%2F..%2Fx", "/api;v=1/../x"}, []string{"/apix", "/", "/x/.."}},
 		{"path", "/api/v*", []string{"/api/v", "/api/v2/x"}, []string{"/api", "/api/x"}},
 		{"path", "*", []string{"/", "/a/b", "*", "?a"}, []string{""}},
 		{"path", "/", []string{"/", "//", "/a/.."}, []string{"/a"}},
-		{"path", "/users/{id}/keys", []string{"/users/7/keys", "/users/a%2Fb/keys"}, []string{"/users//keys", "/users/7/8/keys"}},
+		{"path", "/users/{id}/keys", []string{"/users/7/keys", "/users/a%2Fb/keys", "/users/%2e/keys", "/users/%2E%2E/keys"}, []string{"/users//keys", "/users/7/8/keys"}},
 		{"path", "/caf%C3%A9/", []string{"/café", "/caf%c3%a9"}, []string{"/cafe"}},
 		{"host", "API.example.com", []string{"api.example.com", "Api.Example.COM:8443", "api.example.com."}, []string{"example.com"}},
 		{"host", "[::1]", []string{"[::1]:80", "::1"}, []string{"[::2]"}},
@@ -62,6 +63,23 @@ func TestAnEncodedSlashDoesNotReachAnException(t *testing.T) {
 	s := mustCompile(t, rule.Rule{ID: "r", Rate: "1/s", KeyBy: []string{rule.Global}, Except: []rule.Match{{"path": rule.Is("/health")}}})
 	if got := describe(s.Match(attrs{"path": "/search/..%2Fhealth"}, nil)); got != "r=*" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestADotSegmentDoesNotReachAnException(t *testing.T) {
+	s := mustCompile(t, rule.Rule{
+		ID: "r", Rate: "1/s", KeyBy: []string{rule.Global},
+		Match: rule.Match{"path": rule.Is("/api/*")}, Except: []rule.Match{{"path": rule.Is("/api/health")}},
+	})
+	if got := describe(s.Match(attrs{"path": "/api/search/%2e%2e/health"}, nil)); got != "r=*" {
+		t.Errorf("got %q", got)
+	}
+	hits := make([]Hit, 0, 8)
+	for _, path := range []string{"/api/a.json", "/api/.well-known/x", "/api/a?b=../c;d"} {
+		a := attrs{"path": path}
+		if n := testing.AllocsPerRun(10, func() { s.Match(a, hits) }); n != 0 {
+			t.Errorf("%s: %v allocations", path, n)
+		}
 	}
 }
 

@@ -7,34 +7,77 @@ import (
 	"strings"
 )
 
+// Reading is a set of ways in which a server may take a path differently from
+// CleanPath.
+type Reading uint8
+
+const (
+	// splitSlashes takes an encoded slash as a slash.
+	splitSlashes Reading = 1 << iota
+	// keepDots takes "." and ".." as names, as Go's ServeMux does encoded ones.
+	keepDots
+	// dropParams ends each segment at a semicolon, as servlet containers do.
+	dropParams
+)
+
 // CleanPath returns a request's path without its query, decoded once, with a
 // leading slash and with no empty, "." or ".." segments. An encoded slash stays
-// within its segment, as "%2F".
-func CleanPath(raw string) string { return cleanPath(raw, false) }
-
-// CleanPathSplit is CleanPath for servers that take an encoded slash as a slash.
-func CleanPathSplit(raw string) string { return cleanPath(raw, true) }
-
-func cleanPath(p string, splitAtEncodedSlash bool) string {
-	if p == "" {
-		return ""
+// within its segment, as "%2F". It also returns the readings that may give
+// another path, alone or together: usually none.
+func CleanPath(raw string) (clean string, doubts Reading) {
+	if raw == "" {
+		return "", 0
 	}
-	encoded := false
+	p, encoded := raw, false
 	for i := 0; i < len(p); i++ {
 		switch p[i] {
 		case '?', '#':
 			p = p[:i]
 		case '%':
 			encoded = true
+		case ';':
+			doubts |= dropParams
 		}
 	}
 	if encoded {
-		p = unescape(p, splitAtEncodedSlash)
+		if p = unescape(p, false); strings.Contains(p, "%2F") {
+			doubts |= splitSlashes
+		}
 	}
 	if !strings.HasPrefix(p, "/") {
 		p = "/" + p
 	}
-	return path.Clean(p)
+	clean = path.Clean(p)
+	// Either of the other readings can uncover a dot segment, as in "/..;/".
+	if (doubts != 0 || len(clean) != len(p)) && (strings.Contains(p, "/.") || strings.Contains(p, "%2F.")) {
+		doubts |= keepDots
+	}
+	return clean, doubts
+}
+
+// Path is CleanPath for a server that reads paths this way.
+func (r Reading) Path(raw string) string {
+	if end := strings.IndexAny(raw, "?#"); end >= 0 {
+		raw = raw[:end]
+	}
+	p := make([]byte, 0, len(raw)+1)
+	for segment := range strings.SplitSeq(raw, "/") {
+		if r&dropParams != 0 {
+			segment, _, _ = strings.Cut(segment, ";")
+		}
+		for name := range strings.SplitSeq(unescape(segment, r&splitSlashes != 0), "/") {
+			if name != "" {
+				p = append(append(p, '/'), name...)
+			}
+		}
+	}
+	switch {
+	case len(p) == 0:
+		return "/"
+	case r&keepDots != 0:
+		return string(p)
+	}
+	return path.Clean(string(p))
 }
 
 // unescape leaves a malformed escape as it is, where net/url would fail.
