@@ -45,6 +45,10 @@ func compileMatch(m rule.Match) (conditions, error) {
 				return nil, err
 			}
 			c.terms = append(c.terms, t)
+			if name == attr.Method && t.text == "GET" {
+				// Servers answer HEAD by running the handler for GET.
+				c.terms = append(c.terms, term{text: "HEAD"})
+			}
 		}
 		slices.SortFunc(c.terms, func(a, b term) int { return strings.Compare(a.text, b.text) })
 		c.terms = slices.CompactFunc(c.terms, func(a, b term) bool { return a.text == b.text })

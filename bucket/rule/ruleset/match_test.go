@@ -41,6 +41,8 @@ func TestSpellings(t *testing.T) {
 		{"path", "/caf%C3%A9/", []string{"/café", "/caf%c3%a9"}, []string{"/cafe"}},
 		{"host", "API.example.com", []string{"api.example.com", "Api.Example.COM:8443", "api.example.com."}, []string{"example.com"}},
 		{"host", "[::1]", []string{"[::1]:80", "::1"}, []string{"[::2]"}},
+		{"method", "get", []string{"GET", "HEAD", "head"}, []string{"POST"}},
+		{"method", "HEAD", []string{"HEAD"}, []string{"GET"}},
 		{"method", "post", []string{"POST", "Post"}, []string{"GET"}},
 		{"ip", "10.1.2.3/8", []string{"10.0.0.1", "10.9.9.9:443", "::ffff:10.0.0.1"}, []string{"11.0.0.1", "a00::", "unix", ""}},
 		{"ip", "::ffff:10.0.0.0/104", []string{"10.0.0.1"}, []string{"11.0.0.1"}},
