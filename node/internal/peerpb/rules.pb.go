@@ -137,7 +137,10 @@ type RulesState struct {
 	// All of them, if the sender's generation is later than the receiver's.
 	Entries []*RulesEntry `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
 	// Sent from another region: pass it on to the cluster before answering.
-	Relay         bool `protobuf:"varint,3,opt,name=relay,proto3" json:"relay,omitempty"`
+	Relay bool `protobuf:"varint,3,opt,name=relay,proto3" json:"relay,omitempty"`
+	// In a reply to Pull: the version of the rules last read from the sender's own
+	// file, which may not be those in force. 0 if there are none.
+	FileVersion   uint64 `protobuf:"fixed64,4,opt,name=file_version,json=fileVersion,proto3" json:"file_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -191,6 +194,13 @@ func (x *RulesState) GetRelay() bool {
 		return x.Relay
 	}
 	return false
+}
+
+func (x *RulesState) GetFileVersion() uint64 {
+	if x != nil {
+		return x.FileVersion
+	}
+	return 0
 }
 
 type RulesEntry struct {
@@ -392,12 +402,13 @@ const file_penstock_peer_v1_rules_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x02 \x01(\v2\x1c.penstock.peer.v1.RulesStampR\n" +
 	"generation\x12\x16\n" +
-	"\x06shards\x18\x03 \x03(\x06R\x06shards\"\x91\x01\n" +
+	"\x06shards\x18\x03 \x03(\x06R\x06shards\"\xb4\x01\n" +
 	"\n" +
 	"RulesState\x125\n" +
 	"\x06digest\x18\x01 \x01(\v2\x1d.penstock.peer.v1.RulesDigestR\x06digest\x126\n" +
 	"\aentries\x18\x02 \x03(\v2\x1c.penstock.peer.v1.RulesEntryR\aentries\x12\x14\n" +
-	"\x05relay\x18\x03 \x01(\bR\x05relay\"d\n" +
+	"\x05relay\x18\x03 \x01(\bR\x05relay\x12!\n" +
+	"\ffile_version\x18\x04 \x01(\x06R\vfileVersion\"d\n" +
 	"\n" +
 	"RulesEntry\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x122\n" +

@@ -124,6 +124,20 @@ func (x *exchange) pullFromMembers(ctx context.Context) (heard bool) {
 	return len(members) == 0 || answered.Load()
 }
 
+// noMemberHasFile reports whether every member is known to have other rules in
+// its file than this version. One that is silent, or cannot say, may have them.
+func (x *exchange) noMemberHasFile(ctx context.Context, version uint64) bool {
+	var mayHave atomic.Bool
+	x.callAll(ctx, pushTimeout, targets(x.members, false), func(ctx context.Context, t target) error {
+		got, err := x.pull(ctx, t)
+		if status.Code(err) != codes.FailedPrecondition && (got.fileVersion == 0 || got.fileVersion == version) {
+			mayHave.Store(true)
+		}
+		return err
+	})
+	return !mayHave.Load()
+}
+
 func (x *exchange) callAll(ctx context.Context, timeout time.Duration, all []target, call func(context.Context, target) error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -175,22 +189,22 @@ func (x *exchange) repair(ctx context.Context, t target) error {
 	}
 	x.replica.announce(ctx)
 	own := x.replica.current.Load()
-	if part, found := own.missingFrom(own.digest, theirs); found && x.kind != kindPostgres {
+	if part, found := own.missingFrom(own.digest, theirs.digest); found && x.kind != kindPostgres {
 		return x.push(ctx, t, part)
 	}
 	return nil
 }
 
-func (x *exchange) pull(ctx context.Context, t target) (digest, error) {
+func (x *exchange) pull(ctx context.Context, t target) (transfer, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := peerpb.NewRulesClient(t.Conn).Pull(ctx, x.replica.current.Load().digest.proto(x.kind))
 	if err != nil {
-		return digest{}, err
+		return transfer{}, err
 	}
 	got, err := receiveTransfer(stream.Recv, x.kind)
 	if err != nil {
-		return digest{}, err
+		return transfer{}, err
 	}
 	x.replica.merge(got.part)
 	// An empty embedded store is a fact. A member that has not read the database
@@ -198,7 +212,7 @@ func (x *exchange) pull(ctx context.Context, t target) (digest, error) {
 	if x.kind == kindEmbedded && !t.region || got.digest.generation != (stamp{}) {
 		x.replica.loaded.Store(true)
 	}
-	return got.digest, nil
+	return got, nil
 }
 
 func (x *exchange) push(ctx context.Context, t target, part state) error {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-rl/penstock/bucket/rule/ruleset"
@@ -33,6 +34,24 @@ type fileWatcher struct {
 	// last is the last reading, and settled the identity of the last one acted on.
 	last    reading
 	settled string
+	// own is nil until the file has been usable.
+	own atomic.Pointer[fileRules]
+}
+
+// fileRules is the last usable content of this node's file.
+type fileRules struct {
+	state
+	version uint64
+	// spoiled is set once the file has become unusable.
+	spoiled bool
+}
+
+// version returns that of the rules last read from the file, or 0. w may be nil.
+func (w *fileWatcher) version() uint64 {
+	if w == nil || w.own.Load() == nil {
+		return 0
+	}
+	return w.own.Load().version
 }
 
 // reading is the file's content at one time, or why it could not be read.
@@ -109,6 +128,7 @@ func (w *fileWatcher) open() error {
 		w.log.Error("the rules file is not usable: starting with the rules saved from the last run", "file", w.path, "error", err)
 		return nil
 	}
+	w.own.Store(&fileRules{state: next, version: version})
 	written := r.info.ModTime()
 	if written.After(r.at) || written.Year() < earliestRealYear {
 		written = r.at
@@ -142,10 +162,14 @@ func (w *fileWatcher) poll(ctx context.Context) {
 	next, version, err := r.compile()
 	if err != nil {
 		w.log.Error("the rules file is not usable: keeping the old rules", "file", w.path, "error", err)
+		if own := w.own.Load(); own != nil {
+			w.own.Store(&fileRules{version: own.version, spoiled: true})
+		}
 		return
 	}
 	news := false
 	w.replica.adopt(func(s saved) (saved, bool) {
+		w.own.Store(&fileRules{state: next, version: version})
 		// Another node may have seen this change first. Stamping it again could beat
 		// the change after it.
 		if news = w.replica.current.Load().set.Version() != version; news {

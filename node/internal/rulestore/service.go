@@ -16,7 +16,8 @@ type service struct {
 	kind     kind
 	replica  *replica
 	exchange *exchange
-	// database is nil for the other kinds.
+	// Each of these is nil for the other kinds.
+	file     *fileWatcher
 	database *database
 }
 
@@ -27,7 +28,7 @@ func (s *service) Pull(request *peerpb.RulesDigest, stream grpc.ServerStreamingS
 	}
 	own := s.replica.current.Load()
 	part, _ := own.missingFrom(own.digest, theirs)
-	data, err := transfer{part: part, digest: own.digest}.encode(s.kind)
+	data, err := transfer{part: part, digest: own.digest, fileVersion: s.file.version()}.encode(s.kind)
 	if err != nil {
 		return err
 	}

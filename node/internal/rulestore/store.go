@@ -3,8 +3,9 @@
 //
 // The rules live in one of three places. In the embedded store any node takes a
 // write, and the last writer of each rule wins. With a watched file, the newest
-// change that any node sees replaces all rules everywhere. With PostgreSQL, each
-// node polls the database, and asks the other nodes only while it cannot.
+// change that any node sees replaces all rules everywhere, for as long as some
+// node has that file. With PostgreSQL, each node
+// polls the database, and asks the other nodes only while it cannot.
 //
 // A change is pushed to the reachable nodes before it is acknowledged. Twice a
 // second each node also compares digests with a few others, which repairs
@@ -121,6 +122,8 @@ func Open(config Config) (*Store, error) {
 		s.file = &fileWatcher{path: config.Source, replica: r, exchange: s.exchange, log: log}
 		if err = s.file.open(); err == nil {
 			s.every(ctx, filePollInterval, s.file.poll)
+			drift := &drift{file: s.file}
+			s.every(ctx, driftInterval, func(ctx context.Context) { drift.check(ctx, time.Now()) })
 		}
 	case kindPostgres:
 		if s.database, err = newDatabase(config.Source, r, log); err == nil {
@@ -225,7 +228,7 @@ func (s *Store) Sync(ctx context.Context) {
 
 // Register adds the service through which other nodes reach this store.
 func (s *Store) Register(server *grpc.Server) {
-	peerpb.RegisterRulesServer(server, &service{kind: s.kind, replica: s.replica, exchange: s.exchange, database: s.database})
+	peerpb.RegisterRulesServer(server, &service{kind: s.kind, replica: s.replica, exchange: s.exchange, file: s.file, database: s.database})
 }
 
 // Edit gets a rule's stored JSON, or nil if there is no such rule, and returns

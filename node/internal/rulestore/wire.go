@@ -26,6 +26,8 @@ type transfer struct {
 	part   state
 	digest digest
 	relay  bool
+	// fileVersion is that of the rules in the sender's own file, or 0.
+	fileVersion uint64
 }
 
 func (s stamp) proto() *peerpb.RulesStamp {
@@ -57,7 +59,7 @@ func otherKind(a, b kind) error {
 }
 
 func (t transfer) encode(k kind) ([]byte, error) {
-	m := &peerpb.RulesState{Digest: t.digest.proto(k), Relay: t.relay}
+	m := &peerpb.RulesState{Digest: t.digest.proto(k), Relay: t.relay, FileVersion: t.fileVersion}
 	for _, e := range t.part.entries {
 		m.Entries = append(m.Entries, &peerpb.RulesEntry{Id: e.id, Stamp: e.stamp.proto(), Rule: e.rule})
 	}
@@ -81,7 +83,7 @@ func decodeTransfer(data []byte, k kind) (transfer, error) {
 		}
 		entries[i] = newEntry(e.GetId(), at, e.GetRule())
 	}
-	return transfer{part: stateOf(d.generation, entries...), digest: d, relay: m.GetRelay()}, nil
+	return transfer{part: stateOf(d.generation, entries...), digest: d, relay: m.GetRelay(), fileVersion: m.GetFileVersion()}, nil
 }
 
 func sendPieces(data []byte, send func(*peerpb.RulesPiece) error) error {
