@@ -15,9 +15,10 @@ import (
 )
 
 // NewProxy returns a reverse proxy that passes on to upstream the requests that
-// the rules allow. Replies are streamed, and WebSockets pass through.
+// the rules allow. Replies are streamed, and WebSockets pass through. A
+// request's body may last any time, but not pause for 30 s.
 func NewProxy(limiter *gateway.Client, upstream *url.URL, config Config) http.Handler {
-	p := &proxy{limiter: limiter, upstream: upstream, config: config.withDefaults()}
+	p := &proxy{limiter: limiter, upstream: upstream, config: config.withDefaults(), patience: uploadPatience}
 	p.forward = httputil.ReverseProxy{
 		Rewrite:        p.rewrite,
 		ModifyResponse: addDecision,
@@ -41,6 +42,7 @@ type proxy struct {
 	limiter  *gateway.Client
 	upstream *url.URL
 	config   Config
+	patience time.Duration
 	forward  httputil.ReverseProxy
 	// warnedAt is the Unix second of the last warning, so that an upstream that is
 	// down does not cost a line for every request.
@@ -53,9 +55,28 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	attributes := gateway.Attributes{}
 	p.config.proxies().Describe(r, attributes)
 	p.config.identify(r, attributes)
-	if d, ok := admit(p.limiter, w, r, attributes); ok {
-		p.forward.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), decisionKey{}, d)))
+	var body *upload
+	if r.ContentLength != 0 {
+		body = &upload{ReadCloser: r.Body, patience: p.patience, conn: http.NewResponseController(w)}
+		defer body.release()
+		// To keep the connection, the server would wait for the body before it refuses.
+		w.Header().Set("Connection", "close")
 	}
+	d, ok := admit(p.limiter, w, r, attributes)
+	if !ok {
+		if body != nil {
+			body.setDeadline(time.Now().Add(refusalLinger))
+		}
+		return
+	}
+	r = r.WithContext(context.WithValue(r.Context(), decisionKey{}, d))
+	if body != nil {
+		w.Header().Del("Connection")
+		// If the upstream is down, it is the server that reads the body.
+		body.setDeadline(time.Now().Add(p.patience))
+		r.Body = body
+	}
+	p.forward.ServeHTTP(w, r)
 }
 
 func decisionOf(r *http.Request) gateway.Decision {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/net/websocket"
 
@@ -20,6 +21,10 @@ import (
 
 // startProxy allows each user, or else each address, two requests to upstream.
 func startProxy(t *testing.T, config Config, upstream http.Handler) *httptest.Server {
+	return startPatientProxy(t, config, uploadPatience, upstream)
+}
+
+func startPatientProxy(t *testing.T, config Config, patience time.Duration, upstream http.Handler) *httptest.Server {
 	backend := httptest.NewServer(upstream)
 	t.Cleanup(backend.Close)
 	target, err := url.Parse(backend.URL)
@@ -28,7 +33,9 @@ func startProxy(t *testing.T, config Config, upstream http.Handler) *httptest.Se
 	}
 	limiter := doortest.Limiter(t, rule.Rule{ID: "api", Rate: "2/hour", KeyBy: []string{"user"}})
 	config.AttributeHeaders = map[string]string{"user": "X-User"}
-	front := httptest.NewServer(NewProxy(limiter, target, quiet(config)))
+	p := NewProxy(limiter, target, quiet(config)).(*proxy)
+	p.patience = patience
+	front := httptest.NewServer(p)
 	t.Cleanup(front.Close)
 	return front
 }

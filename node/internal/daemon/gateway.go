@@ -56,7 +56,8 @@ func Gateway(ctx context.Context, config GatewayConfig) error {
 			public = withTLS(public, certs.Server("http/1.1"))
 		}
 		server := newHTTPServer(httpdoor.NewProxy(client, config.Upstream, f.doorConfig()), log)
-		// How long an upload or a stream may last is the upstream's business.
+		// How long an upload or a stream may last is the upstream's business. The
+		// proxy and the listener only end those that stall.
 		server.ReadTimeout, server.WriteTimeout = 0, 0
 		f.runHTTP("listen", server, public)
 	}
