@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 )
 
 // renderCompose returns the services by name, and each one's health check.
@@ -136,7 +136,12 @@ func renderChart(t *testing.T, subnet int, sources map[string]files, flags ...st
 	rendered := run(t, "helm", append([]string{"template", "limits", chart, "--namespace=edge", someImage}, flags...)...)
 	for document := range strings.SplitSeq(string(rendered), "\n---\n") {
 		var m manifest
-		if err := json.Unmarshal(must(yaml.YAMLToJSON([]byte(document))), &m); err != nil {
+		// By way of JSON, which matches names in any case and decodes a Secret's base64.
+		var tree map[string]any
+		if err := yaml.Unmarshal([]byte(document), &tree); err != nil {
+			t.Fatalf("%v in\n%s", err, document)
+		}
+		if err := json.Unmarshal(must(json.Marshal(tree)), &m); err != nil {
 			t.Fatalf("%v in\n%s", err, document)
 		}
 		switch {

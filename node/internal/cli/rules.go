@@ -13,9 +13,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-
 	"github.com/penstock-rl/penstock/bucket/rule"
+	"github.com/penstock-rl/penstock/node/internal/rulefile"
 	"github.com/penstock-rl/penstock/rpc/auth"
 )
 
@@ -128,13 +127,13 @@ func (c *putCommand) body(p *process) ([]byte, error) {
 		}
 	}
 	if data = bytes.TrimPrefix(data, []byte("\uFEFF")); json.Valid(data) {
-		return data, nil
+		return data, nil // The server may know fields that this release does not.
 	}
-	data, err := yaml.YAMLToJSON(data)
+	r, err := rulefile.ParseOne(c.ID, data)
 	if err != nil {
-		return nil, errors.New("the rule is neither JSON nor YAML: " + yaml.FormatError(err, false, false))
+		return nil, err
 	}
-	return data, nil
+	return json.Marshal(r)
 }
 
 type deleteCommand struct {

@@ -6,6 +6,7 @@ package rulefile
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/penstock-rl/penstock/bucket/rule"
@@ -29,8 +30,7 @@ func errorAt(line int, format string, args ...any) error {
 	return &Error{Line: line, Err: fmt.Errorf(format, args...)}
 }
 
-// Parse returns a file's rules, valid and in the order written.
-func Parse(data []byte) ([]rule.Rule, error) {
+func parseFile(data []byte) (*node, error) {
 	if len(data) > MaxSize {
 		return nil, fmt.Errorf("the file is larger than %d MiB", MaxSize>>20)
 	}
@@ -38,7 +38,32 @@ func Parse(data []byte) ([]rule.Rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	root, err := parseTree(text)
+	return parseTree(text)
+}
+
+// ParseOne returns the valid rule that is all of a file. The file may leave out
+// the id, but not give another.
+func ParseOne(id string, data []byte) (rule.Rule, error) {
+	root, err := parseFile(data)
+	switch {
+	case err != nil:
+		return rule.Rule{}, err
+	case root == nil || root.kind != mapping:
+		return rule.Rule{}, errorAt(1, `expected the fields of one rule, such as "rate: 100/min"`)
+	}
+	if !slices.ContainsFunc(root.members, func(m member) bool { return m.name == "id" }) {
+		root.members = append(root.members, member{name: "id", line: root.line, value: &node{line: root.line, text: id, quoted: true}})
+	}
+	r, line, err := readRule(root)
+	if err == nil && r.ID != id {
+		return rule.Rule{}, &Error{Line: line, Err: &rule.FieldError{Field: "id", Reason: fmt.Sprintf("is %q, but the rule being written is %.70q", r.ID, id)}}
+	}
+	return r, err
+}
+
+// Parse returns a file's rules, valid and in the order written.
+func Parse(data []byte) ([]rule.Rule, error) {
+	root, err := parseFile(data)
 	if err != nil {
 		return nil, err
 	}

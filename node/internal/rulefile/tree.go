@@ -89,7 +89,7 @@ func parseTree(text string) (*node, error) {
 		p.tokens.UseNumber()
 		return p.value(0)
 	}
-	if afterBrace := strings.TrimLeft(start[1:], " \t\n"); afterBrace != "" && (afterBrace[0] == 'r' || afterBrace[0] == '#') {
+	if afterBrace := strings.TrimLeft(start[1:], " \t\n"); afterBrace != "" && ('a' <= afterBrace[0] && afterBrace[0] <= 'z' || afterBrace[0] == '#') {
 		// {rules: [...]} is YAML in flow style.
 		return parseYAML(text)
 	}
