@@ -8,7 +8,9 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/penstock-rl/penstock/gateway/door/internal/api"
@@ -35,6 +37,9 @@ func readBody[Body any](w http.ResponseWriter, r *http.Request) (body Body, err 
 		// encoding/json would replace the bad bytes, and so merge different keys.
 		return body, api.Invalid("the body is not UTF-8")
 	}
+	if hasLoneSurrogate(data) {
+		return body, api.Invalid(`the body has a \u escape that is half of a surrogate pair`)
+	}
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
@@ -45,6 +50,35 @@ func readBody[Body any](w http.ResponseWriter, r *http.Request) (body Body, err 
 		return body, api.Invalid("the body goes on after its JSON object")
 	}
 	return body, nil
+}
+
+// hasLoneSurrogate finds the escapes that encoding/json would all read as U+FFFD.
+func hasLoneSurrogate(data []byte) bool {
+	for {
+		i := bytes.IndexByte(data, '\\')
+		if i < 0 || i+2 > len(data) {
+			return false
+		}
+		skip := len(`\\`)
+		if first := escapedUnit(data[i:]); utf16.IsSurrogate(first) {
+			if utf16.DecodeRune(first, escapedUnit(data[i+escapeLen:])) == utf8.RuneError {
+				return true
+			}
+			skip = 2 * escapeLen
+		}
+		data = data[i+skip:]
+	}
+}
+
+const escapeLen = len(`\u0000`)
+
+// escapedUnit returns the value of the \u escape that data starts with, or 0.
+func escapedUnit(data []byte) rune {
+	if len(data) < escapeLen || !bytes.HasPrefix(data, []byte(`\u`)) {
+		return 0
+	}
+	unit, _ := strconv.ParseUint(string(data[2:escapeLen]), 16, 16)
+	return rune(unit)
 }
 
 // explain puts a decoding error in terms of the body, and not of our Go types.

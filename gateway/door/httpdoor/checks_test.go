@@ -77,6 +77,18 @@ func TestRoutes(t *testing.T) {
 	}
 }
 
+func TestKeysThatWouldMergeAreRefused(t *testing.T) {
+	door := newDoor(t)
+	for key, want := range map[string]int{
+		`\ud800`: 400, `\uDC00`: 400, `\ud800\ud801`: 400, `\ud800x\udc00`: 400, `\\\ud800`: 400, "\xff": 400,
+		`\ud83d\ude00`: 200, `\\ud800`: 200, `\ufffd`: 200,
+	} {
+		if w := post(door, "check", `{"rule_id":"api","client_key":"`+key+`"}`); w.Code != want {
+			t.Errorf("%q: got %d %s", key, w.Code, w.Body)
+		}
+	}
+}
+
 func TestWhoeverWaitsAsToldPasses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		door := New(doortest.Limiter(t, rule.Rule{ID: "api", Capacity: 1, Rate: "3/4s"}), Config{})
