@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -62,6 +63,17 @@ func (s Source) String() string {
 
 // MarshalText makes a Source appear by name in JSON and in logs.
 func (s Source) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText reads a name that String returns.
+func (s *Source) UnmarshalText(text []byte) error {
+	for known := SourceNone; known <= SourceUnavailable; known++ {
+		if known.String() == string(text) {
+			*s = known
+			return nil
+		}
+	}
+	return fmt.Errorf("penstock: %.40q is not the source of a decision", text)
+}
 
 // describe fills in a zero Decision from one decided item.
 func (d *Decision) describe(it *decide.Item) {
