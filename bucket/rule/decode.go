@@ -3,6 +3,8 @@ package rule
 import (
 	"fmt"
 	"time"
+
+	"github.com/penstock-rl/penstock/bucket/rule/internal/field"
 )
 
 // UnmarshalJSON replaces the rule with the one in data. An unknown, repeated or
@@ -35,15 +37,6 @@ func (c *Condition) UnmarshalJSON(data []byte) error {
 		*c = read
 	}
 	return d.err
-}
-
-// UnmarshalLenient reads a rule that a later release may have written. It
-// passes over the fields that this release does not know, and returns their
-// names. Any other fault is an error, as for UnmarshalJSON.
-func UnmarshalLenient(data []byte) (r Rule, unknown []string, err error) {
-	d := decoder{lenient: true}
-	r = d.rule(d.document(data))
-	return r, d.skipped, d.err
 }
 
 func (d *decoder) rule(v value) Rule {
@@ -88,8 +81,7 @@ func (d *decoder) rule(v value) Rule {
 		case "overrides":
 			r.Overrides = mapOf(d, v, d.override)
 		default:
-			d.unknown(v, "a rule has id, match, except, key_by, on_missing, capacity, rate, refill_per_sec, "+
-				"cost, lease, on_failure, fallback_share, timeout, shadow, scope and overrides")
+			d.unknown(v, "a rule", field.OfRule())
 		}
 	}
 	r.Capacity, r.Block, r.Rate, r.RefillPerSec = s.capacity, s.block, s.rate, s.perSecond
@@ -111,7 +103,7 @@ func (d *decoder) override(v value) Override {
 		case "unlimited":
 			o.Unlimited = d.boolean(v)
 		default:
-			d.unknown(v, "an override has capacity, rate, refill_per_sec, lease and unlimited")
+			d.unknown(v, "an override", field.OfOverride())
 		}
 	}
 	o.Capacity, o.Block, o.Rate, o.RefillPerSec = s.capacity, s.block, s.rate, s.perSecond

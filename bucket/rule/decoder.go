@@ -7,6 +7,7 @@ import (
 	"iter"
 	"math"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -14,9 +15,7 @@ import (
 // encoding/json accepts repeated and wrongly cased names, and does not say
 // where in a nested value a fault is.
 type decoder struct {
-	lenient bool
-	skipped []string
-	err     error
+	err error
 }
 
 // value is well-formed JSON and its place in the rule.
@@ -62,12 +61,9 @@ func (d *decoder) mistyped(v value, want string) {
 	d.fail(v, fmt.Sprintf("expected %s, found %s", want, v.kind()))
 }
 
-func (d *decoder) unknown(v value, known string) {
-	if d.lenient {
-		d.skipped = append(d.skipped, v.field)
-		return
-	}
-	d.fail(v, "unknown field: "+known)
+func (d *decoder) unknown(v value, owner string, known []string) {
+	last := len(known) - 1
+	d.fail(v, fmt.Sprintf("unknown field: %s has %s and %s", owner, strings.Join(known[:last], ", "), known[last]))
 }
 
 func (d *decoder) document(data []byte) value {

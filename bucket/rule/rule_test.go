@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -176,13 +175,6 @@ func TestLimitDefaultsAndOverrides(t *testing.T) {
 		if got, _ := r.LimitFor("a"); err != nil || got != c.want {
 			t.Errorf("%s with %s: got %v, %v, want %v", c.fields, c.override, got, err, c.want)
 		}
-	}
-}
-
-func TestLenientReadingPassesOverUnknownFields(t *testing.T) {
-	r, unknown, err := rule.UnmarshalLenient([]byte(`{"id":"r","later":{"a":1},"rate":"1/s","overrides":{"k":{"capacity":2,"until":"x"}}}`))
-	if err != nil || r.Rate != "1/s" || r.Overrides["k"].Capacity != 2 || !slices.Equal(unknown, []string{"later", "overrides.k.until"}) {
-		t.Errorf("got %+v, %q, %v", r, unknown, err)
 	}
 }
 

@@ -84,7 +84,7 @@ func Decode(encoded [][]byte, previous *Set) (s *Set, warnings []error) {
 		if c := known[xxhash.Sum64(data)]; c != nil && string(c.JSON) == string(data) && s.add(new(*c)) == nil {
 			continue
 		}
-		r, unknown, err := rule.UnmarshalLenient(data)
+		r, unknown, err := UnmarshalLenient(data)
 		if err == nil {
 			err = s.addDecoded(r, data)
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/penstock-rl/penstock/bucket/rule"
+	"github.com/penstock-rl/penstock/bucket/rule/ruleset"
 	"github.com/penstock-rl/penstock/node/internal/rulefile"
 	"github.com/penstock-rl/penstock/rpc/auth"
 )
@@ -93,7 +94,7 @@ func plan(wanted []rule.Rule, stored []json.RawMessage, prune bool) (changes []c
 	}
 	current := map[string]storedRule{}
 	for _, encoded := range stored {
-		r, unknown, err := rule.UnmarshalLenient(encoded)
+		r, unknown, err := ruleset.UnmarshalLenient(encoded)
 		if err != nil {
 			return nil, nil, fmt.Errorf("reading the cluster's rules: %w", err)
 		}

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/penstock-rl/penstock/bucket/rule"
+	"github.com/penstock-rl/penstock/bucket/rule/ruleset"
 	"github.com/penstock-rl/penstock/node/internal/rulefile"
 	"github.com/penstock-rl/penstock/rpc/auth"
 )
@@ -44,7 +45,7 @@ func (c *listCommand) Run(p *process) error {
 		var rules []rule.Rule
 		for _, encoded := range list.Rules {
 			// The server may be a later release, with fields of its own.
-			r, _, err := rule.UnmarshalLenient(encoded)
+			r, _, err := ruleset.UnmarshalLenient(encoded)
 			if err != nil {
 				return fmt.Errorf("reading a rule (--json shows it as it is): %w", err)
 			}
