@@ -110,7 +110,7 @@ func plan(wanted []rule.Rule, stored []json.RawMessage, prune bool) (changes []c
 		if !exists {
 			changes = append(changes, change{verb: "create", id: r.ID, method: http.MethodPut, body: body})
 		} else if was, _ := json.Marshal(old.Rule); old.hasUnknown || !bytes.Equal(was, body) {
-			changes = append(changes, change{verb: "update", id: r.ID, method: http.MethodPut, body: body, note: lostOverrides(old.Rule, r)})
+			changes = append(changes, change{verb: "update", id: r.ID, method: http.MethodPut, body: body, note: overridesNote(old.Rule, r)})
 		}
 	}
 	extra = slices.Sorted(maps.Keys(current))
@@ -123,14 +123,19 @@ func plan(wanted []rule.Rule, stored []json.RawMessage, prune bool) (changes []c
 	return changes, nil, nil
 }
 
-// lostOverrides points out what was set through the API and is not in the file.
-func lostOverrides(old, replacement rule.Rule) string {
-	lost := 0
+// lostOverrides counts those that a replacement does not have.
+func lostOverrides(old, replacement rule.Rule) (lost int) {
 	for key := range old.Overrides {
 		if _, kept := replacement.Overrides[key]; !kept {
 			lost++
 		}
 	}
+	return lost
+}
+
+// overridesNote points out what was set through the API and is not in the file.
+func overridesNote(old, replacement rule.Rule) string {
+	lost := lostOverrides(old, replacement)
 	if lost == 0 {
 		return ""
 	}

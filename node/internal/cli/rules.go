@@ -100,9 +100,18 @@ func (c *putCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
+	before, err := a.send(http.MethodGet, rulePath(c.ID), nil)
+	if err != nil {
+		return err
+	}
 	r, err := a.do(http.MethodPut, rulePath(c.ID), body)
 	if err != nil {
 		return err
+	}
+	old, _, errOld := ruleset.UnmarshalLenient(before.body)
+	saved, _, errSaved := ruleset.UnmarshalLenient(body)
+	if lost := lostOverrides(old, saved); lost > 0 && errOld == nil && errSaved == nil {
+		fmt.Fprintf(p.stderr, "penstock: warning: dropped %s that the new rule lacks\n", count(lost, "override"))
 	}
 	p.warn(r)
 	_, err = fmt.Fprintln(p.stdout, "saved", printable(c.ID))

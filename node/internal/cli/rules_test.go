@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 )
@@ -21,6 +24,23 @@ func TestPutReadsYAMLAsARulesFileIsRead(t *testing.T) {
 		}
 		if !strings.Contains(got, want) {
 			t.Errorf("%q gave %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestPutWarnsOfTheOverridesThatItDrops(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"id":"sms","rate":"1/s","overrides":{"a":{"unlimited":true}}}`)
+	}))
+	defer server.Close()
+	for want, c := range map[string]putCommand{
+		"penstock: warning: dropped 1 override that the new rule lacks\n": {Rate: "2/s"},
+		"": {File: `{"rate":"2/s","overrides":{"a":{"capacity":1}}}`},
+	} {
+		var stderr strings.Builder
+		c.ID, c.Server = "sms", server.URL
+		if err := c.Run(&process{ctx: t.Context(), stdout: io.Discard, stderr: &stderr}); err != nil || stderr.String() != want {
+			t.Errorf("got %q, %v, want %q", &stderr, err, want)
 		}
 	}
 }
