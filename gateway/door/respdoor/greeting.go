@@ -94,7 +94,7 @@ func (s *session) info([][]byte) {
 			"# Stats\r\ntotal_connections_received:%d\r\nrejected_connections:%d\r\n\r\n"+
 			"# Replication\r\nrole:master\r\n\r\n"+
 			"# Cluster\r\ncluster_enabled:0\r\n",
-		redisVersion, s.server.config.Version, s.server.connected(), s.server.maxConns,
+		redisVersion, s.server.config.Version, s.server.connected(), s.server.config.MaxConnections,
 		s.server.accepted.Load(), s.server.rejected.Load()))
 }
 

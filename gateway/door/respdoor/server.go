@@ -20,8 +20,7 @@ import (
 )
 
 const (
-	// maxConns is the most open connections. Further ones get an error and a close.
-	maxConns = 10_000
+	defaultMaxConnections = 10_000
 	// patience is how long a client may take to authenticate, to finish a command
 	// that it has begun, or to make room for a reply. Between commands it may be
 	// idle for ever, as connection pools expect of Redis.
@@ -33,6 +32,9 @@ type Config struct {
 	// Authorize reports whether a password opens the door. If it is nil or accepts
 	// the empty string, clients need not send AUTH.
 	Authorize func(token string) bool
+	// MaxConnections is the most open connections, by default 10,000. Further ones
+	// get an error and a close.
+	MaxConnections int
 	// Version is Penstock's version, which INFO reports.
 	Version string
 	// Logger defaults to slog.Default.
@@ -43,7 +45,6 @@ type Config struct {
 type Server struct {
 	limiter  *gateway.Client
 	config   Config
-	maxConns int
 	patience time.Duration
 
 	accepted atomic.Int64
@@ -61,13 +62,15 @@ func New(limiter *gateway.Client, config Config) *Server {
 	if config.Authorize == nil {
 		config.Authorize = func(string) bool { return true }
 	}
+	if config.MaxConnections <= 0 {
+		config.MaxConnections = defaultMaxConnections
+	}
 	if config.Logger == nil {
 		config.Logger = slog.Default()
 	}
 	return &Server{
 		limiter:  limiter,
 		config:   config,
-		maxConns: maxConns,
 		patience: patience,
 		conns:    map[net.Conn]context.CancelFunc{},
 	}
@@ -100,7 +103,7 @@ func (s *Server) Serve(l net.Listener) error {
 
 func (s *Server) admit(conn net.Conn) {
 	s.mu.Lock()
-	admitted := len(s.conns) < s.maxConns && !s.closing.Load()
+	admitted := len(s.conns) < s.config.MaxConnections && !s.closing.Load()
 	if admitted {
 		ctx, cancel := context.WithCancel(context.Background())
 		s.conns[conn] = cancel

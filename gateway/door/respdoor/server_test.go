@@ -92,8 +92,7 @@ func TestAClientThatStopsReadingHoldsNobodyUp(t *testing.T) {
 }
 
 func TestConnectionCap(t *testing.T) {
-	s := newServer(t, Config{})
-	s.maxConns = 1
+	s := newServer(t, Config{MaxConnections: 1})
 	addr := start(t, s)
 	first := dial(t, addr)
 	first.inTurn(exchange{"PING", "+PONG"})

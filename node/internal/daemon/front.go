@@ -106,7 +106,7 @@ func (f *front) start(client *gateway.Client, grpcListener net.Listener, rs rout
 }
 
 func (f *front) runRESP(client *gateway.Client, l net.Listener) {
-	config := respdoor.Config{Version: f.config.Version, Logger: f.config.Logger}
+	config := respdoor.Config{MaxConnections: f.config.MaxConnections, Version: f.config.Version, Logger: f.config.Logger}
 	if secrets := f.config.Secrets; len(secrets.Check) > 0 {
 		config.Authorize = func(token string) bool { return secrets.Allows(token, auth.Check) }
 	}
