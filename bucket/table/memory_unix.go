@@ -2,21 +2,13 @@
 
 package table
 
-import (
-	"syscall"
-)
+import "syscall"
 
+// mapMemory does not ask for huge pages. They make checks about a sixth faster,
+// but in a virtual machine the first touch of each can stall for milliseconds.
 func mapMemory(size int) ([]byte, error) {
-	memory, err := syscall.Mmap(-1, 0, size, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
-	if err == nil && size > smallBytes {
-		adviseHugePages(memory[smallBytes:])
-	}
-	return memory, err
+	return syscall.Mmap(-1, 0, size, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
 }
-
-// smallBytes is how much is left in ordinary pages, so that a table with few
-// buckets stays small.
-const smallBytes = 8 << 20
 
 func unmapMemory(memory []byte) {
 	_ = syscall.Munmap(memory) // fails only for memory that Mmap did not return

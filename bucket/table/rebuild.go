@@ -7,9 +7,10 @@ import (
 )
 
 const (
-	// A stripe is rebuilt when it is maxLoad percent full, to be minLoad percent
-	// full. A bucket therefore costs 37 to 45 bytes.
-	minLoad, maxLoad = 72, 86
+	// A stripe is rebuilt when it is maxLoad percent full, to be about minLoad
+	// percent full, so a bucket costs about 41 bytes. Stripes differ by up to
+	// loadSpread, or they would all fill and be rebuilt at the same moments.
+	minLoad, maxLoad, loadSpread = 72, 86, 4
 	// maxStripePages bounds the time that any one partition can take, even if
 	// clients choose keys that all fall into it.
 	maxStripePages = 2048
@@ -60,7 +61,8 @@ func (s *stripe) empty() {
 // reserve sizes an empty stripe for so many buckets, and reports whether it got
 // all the pages that it wanted.
 func (s *stripe) reserve(buckets, mostPages int) bool {
-	want := buckets*100/minLoad/pageSlots + 1
+	load := minLoad - loadSpread + (int(s.partition)+loadSpread)%(2*loadSpread+1)
+	want := buckets*100/load/pageSlots + 1
 	allowed := min(want, mostPages)
 	s.pages = s.table.arena.resize(s.pages, allowed)
 	if len(s.pages) < allowed && s.squeezeAnother() {

@@ -2,6 +2,7 @@ package table
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -281,4 +282,46 @@ func BenchmarkTakeMillionKeys(b *testing.B) {
 		}
 		q.Flush()
 	})
+}
+
+// BenchmarkSteps times the steps that hold a lock for longest, one by one, in a
+// table that grows to ten million buckets.
+func BenchmarkSteps(b *testing.B) {
+	const keys, partitions = 10_000_000, 4096
+	var steps []time.Duration
+	timed := func(step func()) {
+		began := time.Now()
+		step()
+		steps = append(steps, time.Since(began))
+	}
+	report := func(name string) {
+		slices.Sort(steps)
+		b.ReportMetric(float64(steps[len(steps)*99/100].Microseconds()), name+"-p99-µs")
+		b.ReportMetric(float64(steps[len(steps)-1].Microseconds()), name+"-max-µs")
+		steps = steps[:0]
+	}
+	for b.Loop() {
+		tab := newTable(b, Config{Partitions: partitions, MaxBytes: 1 << 30})
+		var results [1]op.Result
+		for i := range keys {
+			p := i % partitions
+			add := func() { tab.Apply(0, p, []op.Op{take(strconv.Itoa(i), slow(10), 1)}, results[:], true) }
+			if s := &tab.stripes[p]; int(s.count) >= room(len(s.pages)) {
+				timed(add)
+			} else {
+				add()
+			}
+		}
+		report("grow")
+		var total Total
+		for p := range partitions {
+			timed(func() { tab.Export(0, p, &total) })
+		}
+		report("save")
+		for p := range partitions {
+			timed(func() { tab.Sweep(2*time.Hour, p) })
+		}
+		report("sweep")
+		tab.Close()
+	}
 }
