@@ -48,19 +48,46 @@ type pacer struct {
 
 	mu       sync.Mutex
 	schedule schedule
-	started  int
 	idle     []chan time.Duration // a stack, so that few goroutines stay warm
 	closed   bool
 }
 
-func (r *run) openLoop() error {
+// newPacer starts every caller beforehand, so that none is paid for during the run.
+func (r *run) newPacer() *pacer {
+	p := &pacer{run: r, schedule: schedule{gap: 1e9 / r.Rate, end: r.Duration}}
+	var started sync.WaitGroup
+	for range r.Callers {
+		wake := make(chan time.Duration, 1)
+		p.idle = append(p.idle, wake)
+		started.Add(1)
+		p.callers.Go(func() {
+			growStack(0)
+			started.Done()
+			if due, ok := <-wake; ok {
+				p.call(due, wake)
+			}
+		})
+	}
+	started.Wait()
+	return p
+}
+
+// growStack gives the goroutine the stack that either side's client needs.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [4 << 10]byte
+	return frame[i]
+}
+
+func (p *pacer) openLoop() error {
+	defer p.finish()
+	r := p.run
 	timer, err := newTimer()
 	if err != nil {
 		return err
 	}
 	defer timer.close()
-	p := &pacer{run: r, schedule: schedule{gap: 1e9 / r.Rate, end: r.Duration}}
-	defer p.finish()
 	for !r.stopped.Load() {
 		if err := timer.sleep(min(max(p.dispatch(), minTick), maxTick)); err != nil {
 			return err
@@ -76,32 +103,26 @@ func (r *run) openLoop() error {
 	return nil
 }
 
-// dispatch gives overdue checks to idle or new callers, and returns the time
+// dispatch gives overdue checks to idle callers, and returns the time
 // until it is needed again.
 func (p *pacer) dispatch() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := p.now()
-	for len(p.idle) > 0 || p.started < p.Callers {
+	for last := len(p.idle) - 1; last >= 0; last-- {
 		due, ok := p.schedule.take(now)
 		if !ok {
 			break
 		}
-		if last := len(p.idle) - 1; last >= 0 {
-			p.idle[last] <- due
-			p.idle = p.idle[:last]
-		} else {
-			p.started++
-			p.callers.Go(func() { p.call(due) })
-		}
+		p.idle[last] <- due
+		p.idle = p.idle[:last]
 	}
 	return p.schedule.dueAt(p.schedule.next) - p.now()
 }
 
-func (p *pacer) call(due time.Duration) {
+func (p *pacer) call(due time.Duration, wake chan time.Duration) {
 	var t tally
 	defer p.merge(&t)
-	wake := make(chan time.Duration, 1)
 	for {
 		// The gateway is drawn for each check. Callers tied to one would come
 		// back from it together and make its batches thicker than traffic does.

@@ -38,7 +38,9 @@ func Run(ctx context.Context, plan Plan) (Result, error) {
 	}
 	var callers sync.WaitGroup
 	if plan.Rate > 0 {
-		callers.Go(func() { r.fail(r.openLoop()) })
+		pacer := r.newPacer()
+		r.start = time.Now()
+		callers.Go(func() { r.fail(pacer.openLoop()) })
 	} else {
 		r.startClosedLoop(&callers)
 	}

@@ -9,11 +9,8 @@ import (
 	"github.com/penstock-rl/penstock/bench/internal/side"
 )
 
-// inFlight lets 4,000,000 checks a second each take the whole latency budget.
-const inFlight = 8000
-
 // ladder is the open-loop rates of a curve, as shares of the closed-loop peak.
-func ladder() []float64 { return []float64{0.05, 0.2, 0.4, 0.55, 0.7, 0.85, 1} }
+func ladder() []float64 { return []float64{0.05, 0.1, 0.2, 0.4, 0.55, 0.7, 0.85, 1} }
 
 // openLoop finds each side's highest rate within the latency budget.
 func (s *suite) openLoop(ctx context.Context, gateways int, ratio float64) error {
@@ -50,8 +47,13 @@ func saturating(gateways int) Traffic {
 	return Traffic{Gateways: gateways, Callers: max(512/gateways, 8)}
 }
 
+// paced has as many callers as reach the peak. Checks that find them all busy
+// wait, and that counts as latency. With thousands, one stall of the machine
+// starts them all, and their cold stacks then halve what the load's core can do.
 func paced(gateways int, rate float64) Traffic {
-	return Traffic{Gateways: gateways, Callers: inFlight / gateways, Rate: max(1, rate)}
+	traffic := saturating(gateways)
+	traffic.Rate = max(1, rate)
+	return traffic
 }
 
 // bestNearPeak chooses a client's tuning at about the rate where the search ends.
