@@ -5,7 +5,7 @@
 // refund made elsewhere needs no invalidation. When it runs out, one caller asks
 // the node and the others wait for that answer.
 //
-// The cache has a fixed size and is safe for concurrent use. A bucket that has
+// The cache has a fixed bound and is safe for concurrent use. A bucket that has
 // no entry costs no lock and no reading of the clock.
 package deny
 
@@ -57,7 +57,7 @@ type table struct {
 	// marks has a byte of the id that each way held last. Unlike the sets it stays
 	// in the processor's cache, and it turns away nearly every bucket with no entry.
 	marks [sets]atomic.Uint32
-	sets  [sets]set
+	sets  [sets]atomic.Pointer[set] // each made when it is first needed
 }
 
 func mark(id uint64) byte { return byte(id >> 56) }
@@ -91,9 +91,13 @@ func (c *Cache) lock(id uint64) (*set, int) {
 	if table == nil {
 		return nil, 0
 	}
-	s, marks := &table.sets[id%sets], table.marks[id%sets].Load()
+	marks := table.marks[id%sets].Load()
 	for way := range ways {
-		if byte(marks>>(8*way)) != mark(id) || s.ids[way].Load() != id {
+		if byte(marks>>(8*way)) != mark(id) {
+			continue
+		}
+		s := table.sets[id%sets].Load()
+		if s == nil || s.ids[way].Load() != id {
 			continue
 		}
 		s.mu.Lock()
@@ -152,11 +156,8 @@ func refillTime(l bucket.Limit, tokens int64) time.Duration {
 
 // Refused records a node's refusal of a take.
 func (c *Cache) Refused(id uint64, take *op.Op, result *op.Result) {
-	if c.table.Load() == nil {
-		c.table.CompareAndSwap(nil, new(table))
-	}
-	table := c.table.Load()
-	s, marks, now := &table.sets[id%sets], &table.marks[id%sets], time.Since(c.epoch)
+	table := loadOrMake(&c.table)
+	s, marks, now := loadOrMake(&table.sets[id%sets]), &table.marks[id%sets], time.Since(c.epoch)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	way := s.wayForLocked(id, now)
@@ -177,6 +178,13 @@ func (c *Cache) Refused(id uint64, take *op.Op, result *op.Result) {
 	}
 	s.ids[way].Store(id)
 	marks.Store(marks.Load()&^(0xff<<(8*way)) | uint32(mark(id))<<(8*way))
+}
+
+func loadOrMake[T any](p *atomic.Pointer[T]) *T {
+	if p.Load() == nil {
+		p.CompareAndSwap(nil, new(T))
+	}
+	return p.Load()
 }
 
 // wayForLocked picks the way for id, or -1. An entry that is being used is kept,

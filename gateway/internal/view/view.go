@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -133,7 +134,8 @@ func (p *Poller) Refresh(ctx context.Context) error {
 func (p *Poller) run() {
 	var complained time.Time
 	for {
-		wait := pollEvery
+		// Gateways that were started together must not poll together.
+		wait := pollEvery - rand.N(pollEvery/4)
 		switch err := p.poll(p.ctx, false); {
 		case p.ctx.Err() != nil:
 			return
