@@ -148,14 +148,15 @@ func (n *Node) Close() error {
 
 // closeStores closes whatever open has made, apart from gossip.
 func (n *Node) closeStores() (err error) {
+	// First, since closing a connection to a vanished host can take seconds.
+	if n.saver != nil {
+		err = n.saver.Close()
+	}
 	if n.rules != nil {
 		n.rules.Close()
 	}
 	if n.peers != nil {
 		n.peers.Close()
-	}
-	if n.saver != nil {
-		err = n.saver.Close()
 	}
 	if n.table != nil {
 		n.table.Close()
