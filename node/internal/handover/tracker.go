@@ -39,11 +39,11 @@ const (
 
 // Tracker holds this node's state of every partition.
 type Tracker struct {
-	table    *table.Table
-	logger   *slog.Logger
-	plan     atomic.Pointer[Plan]
-	clock    pauseClock
-	poke     signal
+	table  *table.Table
+	logger *slog.Logger
+	plan   atomic.Pointer[Plan]
+	clock  pauseClock
+	poke   signal
 
 	mu        sync.Mutex
 	view      *member.View
