@@ -3,6 +3,7 @@
 package doors
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -89,6 +90,7 @@ func TestEveryClientGetsExactlyItsLimit(t *testing.T) {
 
 	s.waitReplicated(t)
 	s.victim.Kill()
+	s.waitFailedOver(t)
 	for _, d := range doors {
 		t.Run("the owner killed/"+d.name, func(t *testing.T) {
 			expect(t, d, halfway[d.name], limit, limit/2)
@@ -112,6 +114,24 @@ func TestEveryClientGetsExactlyItsLimit(t *testing.T) {
 	s.sidecar.Kill()
 	for _, p := range proxies {
 		t.Run("no Penstock/"+p.name, func(t *testing.T) { p.expect(t, "/pay", p.unreachable) })
+	}
+}
+
+// waitFailedOver waits until every door has noticed the kill. A check that is sent
+// before then may have been charged, so it rightly gets a fallback and no retry.
+func (s *setup) waitFailedOver(t *testing.T) {
+	peek := fmt.Appendf(nil, `{"rule_id": "api", "client_key": %q, "peek": true}`, s.client(""))
+	for _, server := range []*rig.Server{s.Nodes[0], s.Nodes[1], s.sidecar} {
+		err := server.WaitFor(t.Context(), func(ctx context.Context) error {
+			_, reply, err := server.Do(ctx, http.MethodPost, "/v1/check", peek)
+			if err == nil && !bytes.Contains(reply, []byte(`"node"`)) {
+				err = fmt.Errorf("no node answered: %s", reply)
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
 	}
 }
 
