@@ -120,12 +120,14 @@ func TestEveryClientGetsExactlyItsLimit(t *testing.T) {
 // waitFailedOver waits until every door has noticed the kill. A check that is sent
 // before then may have been charged, so it rightly gets a fallback and no retry.
 func (s *setup) waitFailedOver(t *testing.T) {
-	peek := fmt.Appendf(nil, `{"rule_id": "api", "client_key": %q, "peek": true}`, s.client(""))
 	for _, server := range []*rig.Server{s.Nodes[0], s.Nodes[1], s.sidecar} {
 		err := server.WaitFor(t.Context(), func(ctx context.Context) error {
-			_, reply, err := server.Do(ctx, http.MethodPost, "/v1/check", peek)
-			if err == nil && !bytes.Contains(reply, []byte(`"node"`)) {
-				err = fmt.Errorf("no node answered: %s", reply)
+			_, metrics, err := server.Do(ctx, http.MethodGet, "/metrics", nil)
+			up := func(node *rig.Server) bool {
+				return bytes.Contains(metrics, []byte(`breaker_open{node="`+node.Name+`"} 0`))
+			}
+			if err == nil && (up(s.victim) || !up(s.Nodes[0])) {
+				err = fmt.Errorf("%s still takes %s to be up", server.Name, s.victim.Name)
 			}
 			return err
 		})
