@@ -24,8 +24,8 @@ const (
 	pollInterval = 5 * time.Millisecond
 
 	// A sweep of the whole table takes about five seconds, in steps this small.
-	sweepInterval   = 5 * time.Millisecond
-	sweepPartitions = 4
+	sweepInterval   = 10 * time.Millisecond
+	sweepPartitions = 8
 )
 
 // follow joins the cluster, and gives each new view to the parts that need it.

@@ -25,7 +25,7 @@ type flags struct {
 	ManyKeys int           `default:"10000000" help:"Live buckets in the shapes memory and pauses."`
 	Skew     float64       `default:"0" help:"Zipf exponent of the keys: 0 is even, and about 1 is like web traffic."`
 	Rounds   int           `default:"3" help:"Turns that each side gets in each shape."`
-	Duration time.Duration `default:"700ms" help:"Length of a turn. Shorter steps are shares of it."`
+	Duration time.Duration `default:"600ms" help:"Length of a turn. Shorter steps are shares of it."`
 
 	Gateways int     `group:"A shape of your own" placeholder:"N" help:"Clients, each with its own connections (1)."`
 	Callers  int     `group:"A shape of your own" placeholder:"N" help:"Concurrent callers on each gateway (256 over all gateways, or 4096 with --rate)."`

@@ -42,7 +42,6 @@ func TestJudge(t *testing.T) {
 		"no figure of theirs": {Goal{Bound: 0.1, AtMost: true}, Series{1}, nil, Unmeasured},
 		"absolute":            {Goal{Bound: 56, AtMost: true, Absolute: true}, Series{50, 55, 99}, nil, Met},
 		"absolute, missed":    {Goal{Bound: 56, AtMost: true, Absolute: true}, Series{57}, Series{200}, Missed},
-		"one bad round":       {Goal{Bound: 2, AtMost: true, Absolute: true, EveryRound: true}, Series{1, 1, 3}, nil, Missed},
 	} {
 		var r Report
 		r.Judge(Target{Penstock: c.ours, Other: c.theirs, Goal: &c.goal})

@@ -1,7 +1,5 @@
 package report
 
-import "slices"
-
 // Goal is a bound on Penstock's figure, or on its ratio to another.
 type Goal struct {
 	Bound float64 `json:"bound"`
@@ -9,8 +7,6 @@ type Goal struct {
 	AtMost bool `json:"at_most"`
 	// Absolute applies Bound to Penstock's figure and not to the ratio.
 	Absolute bool `json:"absolute"`
-	// EveryRound holds each round to an absolute ceiling, and not just the median.
-	EveryRound bool `json:"every_round"`
 }
 
 // Outcome is what became of a Goal.
@@ -55,8 +51,6 @@ func (t *Target) outcome() Outcome {
 	switch {
 	case len(t.Penstock) == 0, !t.Goal.Absolute && t.Other.Median() <= 0:
 		return Unmeasured
-	case t.Goal.EveryRound:
-		value = slices.Max(t.Penstock)
 	case t.Goal.Absolute:
 		value = t.Penstock.Median()
 	}
@@ -77,9 +71,5 @@ func (t *Target) goalText() string {
 	if !t.Goal.Absolute {
 		return text + threeDigits(t.Goal.Bound) + "×"
 	}
-	text += t.Unit.Format(t.Goal.Bound)
-	if t.Goal.EveryRound {
-		text += " in every round"
-	}
-	return text
+	return text + t.Unit.Format(t.Goal.Bound)
 }

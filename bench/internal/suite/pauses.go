@@ -13,12 +13,12 @@ import (
 	"github.com/penstock-rl/penstock/bench/internal/side"
 )
 
-// saveWait bounds the wait for a save of the full table. A node saves a large
-// table seldom, so only the last round waits for one.
+// saveWait bounds the wait for a save of the full table, which a node makes seldom.
 const saveWait = 30 * time.Second
 
 // pauses probes a node while it grows, sweeps and saves. The same probe of an
-// idle node, for as long as one growth, shows the machine's own stalls.
+// idle node, for as long as the growth, shows the machine's own stalls. It
+// takes about a minute, so it has one round.
 func (s *suite) pauses(ctx context.Context) error {
 	if !slices.Contains(s.Kinds, side.Penstock) {
 		return nil
@@ -31,23 +31,20 @@ func (s *suite) pauses(ctx context.Context) error {
 	shape := "growing to " + s.manyBuckets() + " and saving"
 	growing, idle := &report.Row{Shape: shape}, &report.Row{Shape: shape}
 	var growth time.Duration
-	for round := range s.Rounds {
-		options := side.Options{Variant: "growing", Buckets: s.ManyKeys, Save: true}
-		err := s.probe(ctx, growing, options, func(ctx context.Context, node *side.Side) error {
-			began := time.Now()
-			// With one batch in flight, the probe never waits behind a queue of them.
-			err := node.Fill(ctx, s.ManyKeys, 1)
-			growth = time.Since(began)
-			if err == nil && round == s.Rounds-1 {
-				s.awaitSave(ctx, node)
-			}
-			return err
-		})
-		if err != nil {
-			return err
+	options := side.Options{Variant: "growing", Buckets: s.ManyKeys, Save: true}
+	err := s.probe(ctx, growing, options, func(ctx context.Context, node *side.Side) error {
+		began := time.Now()
+		// With one batch in flight, the probe never waits behind a queue of them.
+		err := node.Fill(ctx, s.ManyKeys, 1)
+		if growth = time.Since(began); err == nil {
+			s.awaitSave(ctx, node)
 		}
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	err := s.probe(ctx, idle, side.Options{Variant: "idle"}, func(ctx context.Context, _ *side.Side) error {
+	err = s.probe(ctx, idle, side.Options{Variant: "idle"}, func(ctx context.Context, _ *side.Side) error {
 		select {
 		case <-time.After(growth):
 		case <-ctx.Done():
@@ -59,7 +56,7 @@ func (s *suite) pauses(ctx context.Context) error {
 	}
 	s.report.Rows = append(s.report.Rows, growing, idle)
 	longest := measure{"longest wait", report.Nanoseconds, func(r *report.Row) report.Series { return r.Max }}
-	s.judgeRows(growing, idle, longest, &report.Goal{Bound: float64(report.LatencyBudget), AtMost: true, Absolute: true, EveryRound: true})
+	s.judgeRows(growing, idle, longest, &report.Goal{Bound: float64(report.LatencyBudget), AtMost: true, Absolute: true})
 	return nil
 }
 
