@@ -148,20 +148,26 @@ func (r *reply) decodeResult(message []byte) error {
 	if len(r.results) == maxBatchOps {
 		return errors.New("a reply has too many results")
 	}
-	var result op.Result
-	f := fields{rest: message}
-	for f.next() {
+	status, rest := usualNumber(message, tagResultStatus)
+	remaining, rest := usualNumber(rest, tagResultRemaining)
+	retry, rest := usualNumber(rest, tagResultRetry)
+	reset, rest := usualNumber(rest, tagResultReset)
+	f := fields{rest: rest}
+	for len(f.rest) > 0 && f.next() {
 		switch f.tag {
 		case tagResultStatus:
-			result.Status = op.Status(min(f.number, math.MaxUint8))
+			status = f.number
 		case tagResultRemaining:
-			result.Remaining = int64(f.number)
+			remaining = f.number
 		case tagResultRetry:
-			result.RetryAfter = time.Duration(f.number)
+			retry = f.number
 		case tagResultReset:
-			result.ResetAfter = time.Duration(f.number)
+			reset = f.number
 		}
 	}
-	r.results = append(r.results, result)
+	r.results = append(r.results, op.Result{
+		Status: op.Status(min(status, math.MaxUint8)), Remaining: int64(remaining),
+		RetryAfter: time.Duration(retry), ResetAfter: time.Duration(reset),
+	})
 	return f.err
 }

@@ -101,7 +101,13 @@ func (r *Request) decodeOp(message []byte) error {
 	r.Ops, r.limitOf = append(r.Ops, op.Op{}), append(r.limitOf, 0)
 	last := len(r.Ops) - 1
 	o, f := &r.Ops[last], fields{rest: message}
-	for f.next() {
+	if size, rest := usualNumber(message, tagOpKey); size > 0 && size <= uint64(len(rest)) {
+		var cost uint64
+		r.limitOf[last], f.rest = usualNumber(rest[size:], tagOpLimit)
+		cost, f.rest = usualNumber(f.rest, tagOpCost)
+		o.Key, o.Cost = borrow(rest[:size]), protowire.DecodeZigZag(cost)
+	}
+	for len(f.rest) > 0 && f.next() {
 		switch f.tag {
 		case tagOpKey:
 			o.Key = borrow(f.bytes)

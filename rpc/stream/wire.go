@@ -109,6 +109,17 @@ func (f *fields) long(b []byte) (number uint64, rest []byte) {
 	return number, b[n:]
 }
 
+// usualNumber reads a numeric field if it comes next. Messages nearly always have
+// their fields in order, and reading them so is quicker than walking them.
+func usualNumber(b []byte, tag uint64) (_ uint64, rest []byte) {
+	if len(b) > 1 && b[0] == byte(tag) {
+		if v, n := binary.Uvarint(b[1:]); n > 0 {
+			return v, b[1+n:]
+		}
+	}
+	return 0, b
+}
+
 func appendNumber(b []byte, tag, v uint64) []byte {
 	if v == 0 {
 		return b

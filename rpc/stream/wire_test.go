@@ -3,6 +3,7 @@ package stream
 import (
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -111,4 +112,32 @@ func FuzzReply(f *testing.F) {
 			t.Fatalf("read %+v where generated code reads %v", got, &m)
 		}
 	})
+}
+
+func BenchmarkCodec(b *testing.B) {
+	ops := make([]op.Op, fullBatchOps)
+	for i := range ops {
+		ops[i] = costing(1)
+		ops[i].Key = "client-" + strconv.Itoa(1e6+i)
+	}
+	var sent batch
+	var request Request
+	var got reply
+	var frame []byte
+	for b.Loop() {
+		sent.body, sent.limits = sent.body[:0], sent.limits[:0]
+		sent.add(ops)
+		request.frame = sent.appendRequest(request.frame[:0], 0)
+		if err := request.decode(); err != nil {
+			b.Fatal(err)
+		}
+		for i := range request.Results {
+			request.Results[i] = op.Result{Status: op.Allowed, Remaining: 999, ResetAfter: time.Minute}
+		}
+		frame = request.appendReply(frame[:0], Versions{1, 1})
+		if err := got.decode(frame); err != nil {
+			b.Fatal(err)
+		}
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(ops)), "ns/check")
 }
