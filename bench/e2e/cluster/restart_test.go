@@ -34,22 +34,42 @@ func stopInTurn(t *testing.T, c *rig.Cluster) {
 	}
 }
 
+// killOnceSaved waits on each node for a save that began after all spending so
+// far. A node saves only when its table has changed, so it spends on other keys.
 func killOnceSaved(t *testing.T, c *rig.Cluster) {
 	t.Helper()
 	waitCopied(t, c)
-	since := time.Now()
-	for _, node := range c.Nodes {
+	earlier := make([]time.Time, len(c.Nodes))
+	for i, node := range c.Nodes {
 		eventually(t, func(context.Context) error {
-			info, err := os.Stat(bucketFile(node))
-			if err == nil && info.ModTime().Before(since) {
-				err = errors.New(node.Name + " has not saved its buckets")
+			if pending, _ := filepath.Glob(filepath.Join(node.DataDir, ".buckets*")); len(pending) > 0 {
+				return errors.New(node.Name + " is still saving")
 			}
-			return err
+			return nil
+		})
+		earlier[i] = savedAt(node)
+	}
+	expect(t, c.NewClient(t, gateway.Config{}), "daily", keys("bystander", 200), 1, true)
+	for i, node := range c.Nodes {
+		eventually(t, func(context.Context) error {
+			if savedAt(node).Equal(earlier[i]) {
+				return errors.New(node.Name + " has not saved its buckets")
+			}
+			return nil
 		})
 	}
 	for _, node := range c.Nodes {
 		node.Kill()
 	}
+}
+
+// savedAt is zero before a node's first save.
+func savedAt(node *rig.Server) time.Time {
+	info, err := os.Stat(bucketFile(node))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
 }
 
 func startTogether(t *testing.T, c *rig.Cluster) {
