@@ -1,13 +1,13 @@
 package daemon
 
 import (
-	"encoding/json"
 	"net"
 	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
 
+	"github.com/penstock-rl/penstock/node/internal/problem"
 	"github.com/penstock-rl/penstock/rpc/auth"
 )
 
@@ -90,10 +90,10 @@ func (g *guard) admitToken(w http.ResponseWriter, r *http.Request, role auth.Rol
 	case g.secrets.Allows(token, role):
 		return true
 	case g.isLocked(auth.Check) && g.secrets.Allows(token, auth.Check):
-		writeProblem(w, http.StatusForbidden, "this route needs the admin token; the check token grants only checks")
+		problem.Write(w, http.StatusForbidden, "this route needs the admin token; the check token grants only checks")
 	default:
 		w.Header().Set("WWW-Authenticate", `Bearer realm="penstock"`)
-		writeProblem(w, http.StatusUnauthorized, "this route needs the "+role.String()+", as Authorization: Bearer TOKEN")
+		problem.Write(w, http.StatusUnauthorized, "this route needs the "+role.String()+", as Authorization: Bearer TOKEN")
 	}
 	return false
 }
@@ -103,7 +103,7 @@ func (g *guard) admitOrigin(w http.ResponseWriter, r *http.Request) bool {
 	if g.origins.Check(&http.Request{Method: http.MethodPost, URL: r.URL, Host: r.Host, Header: r.Header}) == nil {
 		return true
 	}
-	writeProblem(w, http.StatusForbidden, "a web page of another origin may not use this route")
+	problem.Write(w, http.StatusForbidden, "a web page of another origin may not use this route")
 	return false
 }
 
@@ -113,7 +113,7 @@ func (g *guard) admitHost(w http.ResponseWriter, r *http.Request, vouched bool) 
 	if vouched || !g.checkHost || g.isOwnHost(r.Host) {
 		return true
 	}
-	writeProblem(w, http.StatusForbidden, "this loopback listener answers only to localhost, an IP address or a name in --allowed-hosts")
+	problem.Write(w, http.StatusForbidden, "this loopback listener answers only to localhost, an IP address or a name in --allowed-hosts")
 	return false
 }
 
@@ -134,14 +134,4 @@ func (g *guard) isOwnHost(host string) bool {
 func (g *guard) fromTrustedProxy(r *http.Request) bool {
 	peer, err := netip.ParseAddrPort(r.RemoteAddr)
 	return err == nil && slices.ContainsFunc(g.trustedProxies, func(p netip.Prefix) bool { return p.Contains(peer.Addr().Unmap()) })
-}
-
-func writeProblem(w http.ResponseWriter, status int, detail string) {
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(struct {
-		Title  string `json:"title"`
-		Status int    `json:"status"`
-		Detail string `json:"detail"`
-	}{http.StatusText(status), status, detail})
 }

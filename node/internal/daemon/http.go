@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/penstock-rl/penstock/node/internal/problem"
 	"github.com/penstock-rl/penstock/rpc/auth"
 )
 
@@ -39,7 +40,7 @@ func (rs routes) handler(g *guard) http.Handler {
 	mux.Handle("GET /metrics", g.metrics(rs.metrics))
 	if rs.admin == nil {
 		mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-			writeProblem(w, http.StatusNotFound, "this is a gateway, which has /v1/, /metrics, /healthz and /readyz; nodes have /admin/ and the operator's page")
+			problem.Write(w, http.StatusNotFound, "this is a gateway, which has /v1/, /metrics, /healthz and /readyz; nodes have /admin/ and the operator's page")
 		})
 		return http.MaxBytesHandler(mux, maxBodyBytes)
 	}
@@ -62,7 +63,7 @@ func probeRoutes(ready func() bool) *http.ServeMux {
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if !ready() {
-			writeProblem(w, http.StatusServiceUnavailable, "not ready: starting, without rules, or stopping")
+			problem.Write(w, http.StatusServiceUnavailable, "not ready: starting, without rules, or stopping")
 			return
 		}
 		_, _ = io.WriteString(w, "ok\n")

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strconv"
 	"unicode/utf8"
+
+	"github.com/penstock-rl/penstock/node/internal/problem"
 )
 
 const (
@@ -19,14 +21,14 @@ func (s *Sight) Handler() http.Handler {
 		w.Header().Set("Cache-Control", "no-store")
 		switch path := r.URL.Path; {
 		case path != "/admin/cluster" && path != "/admin/top":
-			writeProblem(w, http.StatusNotFound, "no such route")
+			problem.Write(w, http.StatusNotFound, "no such route")
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:
 			w.Header().Set("Allow", "GET, HEAD")
-			writeProblem(w, http.StatusMethodNotAllowed, path+" is read with GET")
+			problem.Write(w, http.StatusMethodNotAllowed, path+" is read with GET")
 		case path == "/admin/top":
 			s.serveTop(w, r)
 		default:
-			writeJSON(w, http.StatusOK, "application/json", s.cluster(r.Context()))
+			writeJSON(w, s.cluster(r.Context()))
 		}
 	})
 }
@@ -37,30 +39,19 @@ func (s *Sight) serveTop(w http.ResponseWriter, r *http.Request) {
 	if query.Has("limit") {
 		var err error
 		if limit, err = strconv.Atoi(query.Get("limit")); err != nil || limit < 1 || limit > maxTopLimit {
-			writeProblem(w, http.StatusBadRequest, fmt.Sprintf("limit must be a whole number from 1 to %d", maxTopLimit))
+			problem.Write(w, http.StatusBadRequest, fmt.Sprintf("limit must be a whole number from 1 to %d", maxTopLimit))
 			return
 		}
 	}
 	ruleID := query.Get("rule")
 	if len(ruleID) > maxRuleIDBytes || !utf8.ValidString(ruleID) {
-		writeProblem(w, http.StatusBadRequest, fmt.Sprintf("rule must be a rule id, of at most %d bytes", maxRuleIDBytes))
+		problem.Write(w, http.StatusBadRequest, fmt.Sprintf("rule must be a rule id, of at most %d bytes", maxRuleIDBytes))
 		return
 	}
-	writeJSON(w, http.StatusOK, "application/json", s.top(r.Context(), ruleID, limit))
+	writeJSON(w, s.top(r.Context(), ruleID, limit))
 }
 
-type problem struct {
-	Title  string `json:"title"`
-	Status int    `json:"status"`
-	Detail string `json:"detail"`
-}
-
-func writeProblem(w http.ResponseWriter, code int, detail string) {
-	writeJSON(w, code, "application/problem+json", problem{http.StatusText(code), code, detail})
-}
-
-func writeJSON[T Cluster | Top | problem](w http.ResponseWriter, code int, contentType string, body T) {
-	w.Header().Set("Content-Type", contentType)
-	w.WriteHeader(code)
+func writeJSON[T Cluster | Top](w http.ResponseWriter, body T) {
+	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(body) // it fails only when the caller has gone
 }
