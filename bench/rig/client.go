@@ -22,6 +22,11 @@ func (c *Cluster) Connect(ctx context.Context, cfg gateway.Config) (*gateway.Cli
 	cfg.TLS = cmp.Or(cfg.TLS, c.TLS)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	cfg.Timeout = cmp.Or(cfg.Timeout, 5*time.Second)
+	return Connect(ctx, cfg)
+}
+
+// Connect returns a client once it is ready.
+func Connect(ctx context.Context, cfg gateway.Config) (*gateway.Client, error) {
 	client, err := gateway.New(cfg)
 	if err != nil {
 		return nil, err
@@ -35,7 +40,7 @@ func (c *Cluster) Connect(ctx context.Context, cfg gateway.Config) (*gateway.Cli
 	return client, nil
 }
 
-// NewClient is Connect for a test. The client ends with the test.
+// NewClient is Cluster.Connect for a test. The client ends with the test.
 func (c *Cluster) NewClient(t testing.TB, cfg gateway.Config) *gateway.Client {
 	t.Helper()
 	client, err := c.Connect(t.Context(), cfg)

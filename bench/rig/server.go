@@ -44,6 +44,7 @@ type NodeStatus struct {
 	PendingPartitions int          `json:"pending_partitions"`
 	Buckets           int64        `json:"buckets"`
 	HeldBuckets       int64        `json:"held_buckets"`
+	Operations        int64        `json:"operations"`
 	Forgiven          uint64       `json:"forgiven"`
 	StartedEmpty      uint64       `json:"started_empty"`
 	Links             []LinkStatus `json:"links"`

@@ -52,9 +52,6 @@ func (f *Fan) legFor(client *Client, failover bool, ops int) *leg {
 	return l
 }
 
-// Empty reports whether there is nothing to send.
-func (f *Fan) Empty() bool { return len(f.legs) == 0 }
-
 // Do sends what was added, and fills in the results at the same indexes. It
 // returns by the call's deadline, with an error only if ctx ended first.
 func (f *Fan) Do(ctx context.Context, call Call, ops []op.Op, results []op.Result) (err error) {

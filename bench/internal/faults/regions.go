@@ -133,9 +133,7 @@ func regionLocal(t *trial) error {
 	f := checker.Judge(slices.Concat(flooded.buckets, steady.buckets)...)
 	t.record(f, underLoad)
 	t.noFallbacks()
-	if f.Over > 0 {
-		t.miss("%d tokens too many were granted: %s", f.Over, f.FirstOver)
-	}
+	t.noneOver(f)
 	return nil
 }
 
@@ -244,9 +242,7 @@ func regionSettle(t *trial) error {
 	}
 	f := checker.Judge(h.buckets...)
 	t.record(f, f.Granted)
-	if f.Over > 0 {
-		t.miss("%d tokens too many were granted: %s", f.Over, f.FirstOver)
-	}
+	t.noneOver(f)
 	return nil
 }
 

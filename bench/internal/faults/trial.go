@@ -97,6 +97,12 @@ func (t *trial) record(f checker.Findings, underLoad int64) {
 	}
 }
 
+func (t *trial) noneOver(f checker.Findings) {
+	if f.Over > 0 {
+		t.miss("%d tokens too many were granted: %s", f.Over, f.FirstOver)
+	}
+}
+
 func (t *trial) noFallbacks() {
 	if t.row.Fallbacks > 0 {
 		t.miss("%d checks got a fallback or a 503", t.row.Fallbacks)

@@ -33,9 +33,8 @@ type workload struct {
 	// idle buckets are spent on once, before the fault.
 	idle *herd
 
-	load      *load
-	auditors  []auditor
-	underLoad int64 // tokens granted to the load
+	load     *load
+	auditors []auditor
 }
 
 // startWorkload stores the rules and starts the load, through one gateway for
@@ -86,13 +85,12 @@ func (w *workload) finish() (checker.Findings, error) {
 	}
 	w.mark("load has stopped")
 	load := checker.Judge(w.loaded()...)
-	w.underLoad = load.Granted
 	if err := cmp.Or(w.auditors[0].drain(w.steady), w.auditors[0].drain(w.idle)); err != nil {
 		return checker.Findings{}, err
 	}
 	all := checker.Judge(w.all()...)
 	all.LongestGap = load.LongestGap
-	w.record(all, w.underLoad)
+	w.record(all, load.Granted)
 	return all, nil
 }
 

@@ -21,9 +21,8 @@ const (
 // Keys is an endless sequence of keys. It is laid out beforehand in the order of
 // use, so that drawing a key neither allocates nor misses the processor's cache.
 type Keys struct {
-	distinct int
-	text     string
-	next     atomic.Uint64
+	text string
+	next atomic.Uint64
 }
 
 // NewKeys returns a sequence over n keys, the same for the same arguments. With
@@ -41,7 +40,7 @@ func NewKeys(n int, skew float64) *Keys {
 		key := keyBytes(i)
 		text.Write(key[:])
 	}
-	return &Keys{distinct: n, text: text.String()}
+	return &Keys{text: text.String()}
 }
 
 // drawZipf inverts the distribution itself, because rand.Zipf cannot draw the
@@ -60,9 +59,6 @@ func drawZipf(random *rand.Rand, ranked []int, skew float64) []int {
 	}
 	return draws
 }
-
-// Len returns the number of keys that the sequence draws from.
-func (k *Keys) Len() int { return k.distinct }
 
 // claim reserves the next n positions and returns the first. Runs carry on from
 // each other, so that short ones do not all use the same few keys.

@@ -2,11 +2,11 @@ package side
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/penstock-rl/penstock/bench/internal/load"
+	"github.com/penstock-rl/penstock/bench/rig"
 	"github.com/penstock-rl/penstock/bucket/rule"
 	"github.com/penstock-rl/penstock/gateway"
 )
@@ -39,15 +39,11 @@ func rules() (list []rule.Rule) {
 func penstockClient(config gateway.Config) Client {
 	config.Timeout, config.Logger = timeout, slog.New(slog.DiscardHandler)
 	return Client{Dial: func(ctx context.Context, _ int) (load.Gateway, error) {
-		client, err := gateway.New(config)
-		if err != nil {
-			return nil, err
-		}
 		ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 		defer cancel()
-		if err := client.WaitReady(ctx); err != nil {
-			client.Close()
-			return nil, fmt.Errorf("connect to %v: %w", config.Nodes, err)
+		client, err := rig.Connect(ctx, config)
+		if err != nil {
+			return nil, err
 		}
 		return penstockGateway{client}, nil
 	}}

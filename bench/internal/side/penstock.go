@@ -2,9 +2,7 @@ package side
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -57,12 +55,7 @@ func (l *Lab) startPenstock(ctx context.Context, s *Side, options Options) error
 }
 
 func operations(ctx context.Context, node *rig.Server) (total int64, _ error) {
-	_, body, err := node.Do(ctx, http.MethodGet, "/admin/cluster", nil)
-	if err != nil {
-		return 0, err
-	}
-	var status struct{ Nodes []struct{ Operations int64 } }
-	err = json.Unmarshal(body, &status)
+	status, err := node.Status(ctx)
 	for _, each := range status.Nodes {
 		total += each.Operations
 	}
