@@ -41,7 +41,7 @@ func TestImportRules(t *testing.T) {
 				under(name, "gateway") && under(other, "node"),
 				under(name, "node") && under(other, "gateway") && !inBinary:
 				t.Errorf("%s needs %s: node and gateway meet only in rpc and in the binary", name, other)
-			case under(other, "bench") && !under(name, "bench", "deploy"):
+			case under(other, "bench") && !under(name, "bench"):
 				t.Errorf("%s needs %s, which is for tests and benchmarks", name, other)
 			}
 		}

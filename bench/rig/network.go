@@ -67,7 +67,7 @@ func IsolateTest(t *testing.T) bool {
 	cmd.Stdout, cmd.Stderr = &out, &out
 	err := Isolate(cmd)
 	if errors.Is(err, ErrNoNamespaces) {
-		lacking(t, err)
+		Lacking(t, err)
 	}
 	t.Log(out.String())
 	if err != nil {

@@ -64,6 +64,14 @@ func (s Status) Buckets() (total int64) {
 	return total
 }
 
+// Held returns the number of buckets in the cluster, copies included.
+func (s Status) Held() (total int64) {
+	for _, n := range s.Nodes {
+		total += n.HeldBuckets
+	}
+	return total
+}
+
 // Do sends a request with the admin token, if there is one, and returns the
 // reply's status code and body.
 func (s *Server) Do(ctx context.Context, method, path string, body []byte) (int, []byte, error) {
@@ -156,11 +164,7 @@ func (s Status) hasExactly(nodes []*Server) bool {
 func (s *Server) WaitHeld(ctx context.Context, want int64) error {
 	return s.WaitFor(ctx, func(ctx context.Context) error {
 		status, err := s.Status(ctx)
-		var held int64
-		for _, n := range status.Nodes {
-			held += n.HeldBuckets
-		}
-		if err == nil && held < want {
+		if held := status.Held(); err == nil && held < want {
 			err = fmt.Errorf("the cluster holds %d buckets and copies, want %d", held, want)
 		}
 		return err

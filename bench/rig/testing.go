@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -15,12 +16,13 @@ func Need(t testing.TB, program string) string {
 	t.Helper()
 	path, err := exec.LookPath(program)
 	if err != nil {
-		lacking(t, err)
+		Lacking(t, err)
 	}
 	return path
 }
 
-func lacking(t testing.TB, err error) {
+// Lacking skips a test for want of something, or under CI=true fails it.
+func Lacking(t testing.TB, err error) {
 	t.Helper()
 	if os.Getenv("CI") == "true" {
 		t.Fatal(err)
@@ -58,6 +60,18 @@ func NewProcess(t testing.TB, cmd Command) *Process {
 		p.Close()
 	})
 	return p
+}
+
+// NewRedis starts redis-server for a test, and returns its address once it listens.
+func NewRedis(t testing.TB, flags ...string) string {
+	t.Helper()
+	addr := FreeAddr(t)
+	host, port, _ := net.SplitHostPort(addr)
+	args := append([]string{Need(t, "redis-server"), "--bind", host, "--port", port}, flags...)
+	if err := NewProcess(t, Command{Args: args, Dir: t.TempDir()}).WaitListening(t.Context(), addr); err != nil {
+		t.Fatal(err)
+	}
+	return addr
 }
 
 // FreeAddr returns a loopback HOST:PORT that is reserved until the test ends.

@@ -39,10 +39,7 @@ func enterSandbox(t *testing.T, programs ...string) bool {
 	probe := exec.Command(rig.Need(t, "true"))
 	probe.SysProcAttr = isolated
 	if err := probe.Run(); err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatalf("cannot make namespaces: %v", err)
-		}
-		t.Skipf("making namespaces needs root: %v", err)
+		rig.Lacking(t, fmt.Errorf("making namespaces needs root: %w", err))
 	}
 
 	dir := t.TempDir()

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.yaml.in/yaml/v4"
@@ -31,7 +32,9 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func inCheckout(path string) string { return filepath.Join(must(rig.Root()), path) }
+var checkout = sync.OnceValues(rig.Root)
+
+func inCheckout(path string) string { return filepath.Join(must(checkout()), path) }
 
 func readFile(path string) string { return string(must(os.ReadFile(inCheckout(path)))) }
 

@@ -151,11 +151,7 @@ func (s *setup) waitReplicated(t *testing.T) {
 	}
 	err := rig.Until(t.Context(), func(ctx context.Context) error {
 		status, err := s.victim.Status(ctx)
-		var held int64
-		for _, node := range status.Nodes {
-			held += node.HeldBuckets
-		}
-		if err == nil && held < 2*status.Buckets() {
+		if held := status.Held(); err == nil && held < 2*status.Buckets() {
 			err = fmt.Errorf("%d buckets have %d copies", status.Buckets(), held)
 		}
 		return err

@@ -3,7 +3,6 @@ package doors
 import (
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"testing"
 	"time"
 
@@ -14,15 +13,7 @@ import (
 )
 
 func startRedis(t *testing.T) *redis.Client {
-	addr := rig.FreeAddr(t)
-	host, port, _ := net.SplitHostPort(addr)
-	server := rig.NewProcess(t, rig.Command{
-		Args: []string{rig.Need(t, "redis-server"), "--bind", host, "--port", port, "--save", ""},
-		Dir:  t.TempDir(),
-	})
-	if err := server.WaitListening(t.Context(), addr); err != nil {
-		t.Fatal(err)
-	}
+	addr := rig.NewRedis(t, "--save", "")
 	c := redis.NewClient(&redis.Options{Addr: addr, MaxRetries: -1, ReadTimeout: time.Minute})
 	t.Cleanup(func() { _ = c.Close() })
 	return c

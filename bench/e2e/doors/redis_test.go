@@ -2,8 +2,8 @@ package doors
 
 import (
 	"bytes"
+	"errors"
 	"net"
-	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -115,14 +115,9 @@ func run(t *testing.T, program string, args []string) string {
 
 func needIORedis(t *testing.T) {
 	t.Helper()
-	if exec.CommandContext(t.Context(), rig.Need(t, "node"), "-e", `require.resolve("ioredis")`).Run() == nil {
-		return
+	if exec.CommandContext(t.Context(), rig.Need(t, "node"), "-e", `require.resolve("ioredis")`).Run() != nil {
+		rig.Lacking(t, errors.New("node cannot find ioredis: run npm install --prefix DIR ioredis, and set NODE_PATH=DIR/node_modules"))
 	}
-	const why = "node cannot find ioredis: run npm install --prefix DIR ioredis, and set NODE_PATH=DIR/node_modules"
-	if os.Getenv("CI") == "true" {
-		t.Fatal(why)
-	}
-	t.Skip(why)
 }
 
 func redisInAnOutage(t *testing.T, sidecar *rig.Server) {

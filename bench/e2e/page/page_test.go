@@ -44,14 +44,11 @@ func TestOperatorsPage(t *testing.T) {
 	chromium := rig.Need(t, "chromium")
 	cluster := lockedCluster(t)
 	node := cluster.Nodes[0]
-	limiter, err := gateway.New(gateway.Config{Name: "<b>edge</b>", Nodes: rig.GRPCAddrs(cluster.Nodes[1])})
+	limiter, err := rig.Connect(t.Context(), gateway.Config{Name: "<b>edge</b>", Nodes: rig.GRPCAddrs(cluster.Nodes[1])})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer limiter.Close()
-	if err := limiter.WaitReady(t.Context()); err != nil {
-		t.Fatal(err)
-	}
 	b := openBrowser(t, chromium, node.URL)
 
 	// It asks for the token until it has the right one.

@@ -124,14 +124,13 @@ func (c caller) grpc(t *testing.T, addr string) *grpc.ClientConn {
 
 func (c caller) limiter(t *testing.T, nodes ...*rig.Server) *gateway.Client {
 	t.Helper()
-	client, err := gateway.New(gateway.Config{
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	client, err := rig.Connect(ctx, gateway.Config{
 		Nodes: rig.GRPCAddrs(nodes...), Token: c.token, TLS: c.tls, Timeout: 2 * time.Second, Logger: slog.New(slog.DiscardHandler),
 	})
 	must(t, err)
 	t.Cleanup(func() { client.Close() })
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	must(t, client.WaitReady(ctx))
 	return client
 }
 

@@ -1,7 +1,6 @@
 package baseline
 
 import (
-	"net"
 	"slices"
 	"strconv"
 	"testing"
@@ -15,12 +14,7 @@ import (
 
 func startRedis(t *testing.T) *Redis {
 	t.Helper()
-	addr := rig.FreeAddr(t)
-	host, port, _ := net.SplitHostPort(addr)
-	command := append([]string{rig.Need(t, "redis-server"), "--bind", host, "--port", port}, ServerFlags()...)
-	if err := rig.NewProcess(t, rig.Command{Args: command, Dir: t.TempDir()}).WaitListening(t.Context(), addr); err != nil {
-		t.Fatal(err)
-	}
+	addr := rig.NewRedis(t, ServerFlags()...)
 	r, err := Dial(t.Context(), rueidis.ClientOption{InitAddress: []string{addr}}, Lua)
 	if err != nil {
 		t.Fatal(err)
