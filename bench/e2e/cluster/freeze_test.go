@@ -41,23 +41,52 @@ func TestFrozenOwnerDoesNotWakeUpStale(t *testing.T) {
 		freeze()
 		eventually(t, func(ctx context.Context) error { return drain(ctx, hasty, owned) })
 		owner.Thaw()
-		for _, key := range owned {
-			if d, err := bystander.Check(t.Context(), key, "ten", 1); err != nil || d.Allowed && d.Source == gateway.SourceNode {
-				t.Fatalf("just after the thaw, %s got %+v, %v", key, d, err)
-			}
-		}
+		expectNoneGranted(t, bystander, owned)
 		must(t, c.WaitSettled(t.Context()))
 		expectLeft(t, c, "ten", owned, 0)
 	})
 }
 
+// Gateways turn to the replica long before a node would take a stall for a pause.
+func TestBrieflyFrozenOwnerDoesNotWakeUpStale(t *testing.T) {
+	t.Parallel()
+	c := fiveNodes(t, false)
+	for _, owner := range c.Nodes {
+		owned := heldBy(c, owner, 0, owner.Name)
+		decoy, owned := owned[:1], owned[1:]
+		bystander := c.NewClient(t, gateway.Config{})
+		hasty := c.NewClient(t, gateway.Config{Timeout: 10 * time.Millisecond})
+		expect(t, bystander, "ten", owned, 1, true)
+		waitCopied(t, c)
+
+		// The checks that time out are for the decoy, or they would drain the owner too.
+		owner.Freeze()
+		eventually(t, func(ctx context.Context) error {
+			if r := hasty.CheckEach(ctx, charges("ten", decoy, 1))[0]; r.Source != gateway.SourceNode {
+				return fmt.Errorf("the replica has not answered: %+v", r)
+			}
+			return nil
+		})
+		eventually(t, func(ctx context.Context) error { return drain(ctx, hasty, owned) })
+		owner.Thaw()
+		expectNoneGranted(t, bystander, owned)
+		must(t, c.WaitSettled(t.Context()))
+	}
+}
+
+// expectNoneGranted puts up with fallbacks, which a waking node may cause.
+func expectNoneGranted(t *testing.T, client *gateway.Client, keys []string) {
+	t.Helper()
+	for i, r := range client.CheckEach(t.Context(), charges("ten", keys, 1)) {
+		if r.Err != nil || r.Allowed && r.Source == gateway.SourceNode {
+			t.Fatalf("just after the thaw, %s got %+v", keys[i], r)
+		}
+	}
+}
+
 // drain takes the nine tokens that are left, and succeeds once nodes say that they are gone.
 func drain(ctx context.Context, client *gateway.Client, keys []string) error {
-	charges := make([]gateway.Charge, len(keys))
-	for i, key := range keys {
-		charges[i] = gateway.Charge{ClientKey: key, RuleID: "ten", Cost: 9}
-	}
-	for i, r := range client.CheckEach(ctx, charges) {
+	for i, r := range client.CheckEach(ctx, charges("ten", keys, 9)) {
 		if r.Err != nil || r.Remaining > 0 || r.Source != gateway.SourceNode && r.Source != gateway.SourceCache {
 			return fmt.Errorf("%s is not drained: %+v", keys[i], r)
 		}

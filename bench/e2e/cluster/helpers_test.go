@@ -38,15 +38,19 @@ func keys(prefix string, n int) []string {
 	return all
 }
 
+func charges(ruleID string, keys []string, cost int64) []gateway.Charge {
+	all := make([]gateway.Charge, len(keys))
+	for i, key := range keys {
+		all[i] = gateway.Charge{ClientKey: key, RuleID: ruleID, Cost: cost}
+	}
+	return all
+}
+
 // expect takes cost from every key's bucket, and requires a node to decide each as given.
 func expect(t *testing.T, client *gateway.Client, ruleID string, keys []string, cost int64, allowed bool) {
 	t.Helper()
-	charges := make([]gateway.Charge, len(keys))
-	for i, key := range keys {
-		charges[i] = gateway.Charge{ClientKey: key, RuleID: ruleID, Cost: cost}
-	}
 	wrong := 0
-	for i, r := range client.CheckEach(t.Context(), charges) {
+	for i, r := range client.CheckEach(t.Context(), charges(ruleID, keys, cost)) {
 		if r.Err != nil || r.Source != gateway.SourceNode || r.Allowed != allowed {
 			if wrong++; wrong == 1 {
 				t.Errorf("taking %d from %s: got %+v, want allowed=%v from a node", cost, keys[i], r, allowed)

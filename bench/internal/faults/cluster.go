@@ -141,10 +141,12 @@ func freeze(t *trial) error {
 	if err != nil {
 		return err
 	}
-	for _, untilDead := range []bool{false, true} {
+	// A stall, a pause that gossip does not notice, and a death.
+	const untilDead = 0
+	for _, length := range []time.Duration{150 * time.Millisecond, calm, untilDead} {
 		victim, at := s.strike("freeze", (*rig.Process).Freeze)
-		if !untilDead {
-			s.runFor(calm)
+		if length != untilDead {
+			s.runFor(length)
 		} else if err := s.settle("settling without "+victim.Name, at); err != nil {
 			return err
 		}

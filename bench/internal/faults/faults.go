@@ -26,7 +26,7 @@ type Scenario struct {
 func Scenarios() []Scenario {
 	cluster := []Scenario{
 		{Name: "kill", Summary: "kill -9 one node", play: kill},
-		{Name: "freeze", Summary: "SIGSTOP one node briefly, and another until it is declared dead", play: freeze},
+		{Name: "freeze", Summary: "SIGSTOP nodes for 0.15 s, for 0.6 s and until they are declared dead", play: freeze},
 		{Name: "fast-restart", Summary: "kill -9 one node and start it again before gossip notices", play: fastRestart},
 		{Name: "two-losses", Summary: "kill -9 one node, and another once the copies are restored", play: twoLosses},
 		{Name: "rolling-restart", Summary: "SIGTERM and start each node in turn", play: rollingRestart(false)},

@@ -10,6 +10,7 @@ import (
 	"net"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/penstock-rl/penstock/bucket/op"
 	"github.com/penstock-rl/penstock/bucket/rule/ruleset"
@@ -102,7 +103,7 @@ func (s *Service) Serve(r *stream.Request) (finish func(context.Context)) {
 	}
 	s.batches.Add(1)
 	s.operations.Add(uint64(len(r.Ops)))
-	plan := s.config.Tracker.Plan(r.Received)
+	plan := s.plan(r)
 	if plan == nil {
 		s.decline(r.Results)
 		return nil
@@ -144,6 +145,24 @@ func (s *Service) Serve(r *stream.Request) (finish func(context.Context)) {
 		return nil
 	}
 	return forward(fan, r)
+}
+
+// plan returns the plan for a request, or nil. Just after a stall it first waits
+// for what the replicas have granted meanwhile.
+func (s *Service) plan(r *stream.Request) *handover.Plan {
+	plan := s.config.Tracker.Plan(r.Received)
+	if plan == nil {
+		return nil
+	}
+	flushed, limit := s.config.Tracker.Hold(r.Received, r.Timeout)
+	if flushed == nil {
+		return plan
+	}
+	select {
+	case <-flushed:
+	case <-time.After(limit):
+	}
+	return s.config.Tracker.Plan(stream.Now())
 }
 
 // forward leaves a quarter of the client's time for the reply, so that a dead

@@ -33,6 +33,7 @@ type Inbound struct {
 	needs            map[int]*need
 	wanted           []int
 	absorbed         uint64
+	flush            uint64 // the last request for one
 }
 
 // need is something that the peer has of a partition, and this node has not.
@@ -74,6 +75,7 @@ func (in *Inbound) closeLocked() {
 	in.closed, t.replan = true, true
 	close(in.ended)
 	delete(t.inbound, in.boot)
+	t.stall.releaseLocked(in)
 	t.poke.raise()
 }
 
@@ -159,13 +161,13 @@ func (in *Inbound) Ready(ready Bitmap) {
 	t.poke.raise()
 }
 
-// Reply returns the partitions newly wanted from the peer, and the id of its
-// latest offer of which nothing is missing.
-func (in *Inbound) Reply() (wanted []int, absorbed uint64) {
+// Reply returns what to tell the peer.
+func (in *Inbound) Reply() Reply {
 	in.tracker.mu.Lock()
 	defer in.tracker.mu.Unlock()
-	wanted, in.wanted = in.wanted, nil
-	return wanted, in.absorbed
+	reply := Reply{Wanted: in.wanted, Absorbed: in.absorbed, Flush: in.flush}
+	in.wanted = nil
+	return reply
 }
 
 // stepLocked asks for what is missing, from one peer at a time for each

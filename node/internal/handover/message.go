@@ -13,6 +13,16 @@ type Offer struct {
 	Versions map[int]table.Version
 }
 
+// Reply is what the receiving end of a link tells the sending end.
+type Reply struct {
+	// Wanted are the partitions whose totals it newly wants.
+	Wanted []int
+	// Absorbed is the id of the latest offer of which nothing is missing.
+	Absorbed uint64
+	// Flush numbers the latest request to send all that has been spent so far.
+	Flush uint64
+}
+
 // Bitmap is a set of partitions.
 type Bitmap [ring.Partitions / 8]byte
 

@@ -43,6 +43,7 @@ type Tracker struct {
 	logger *slog.Logger
 	plan   atomic.Pointer[Plan]
 	clock  pauseClock
+	stall  stall
 	poke   signal
 
 	mu        sync.Mutex
@@ -91,6 +92,7 @@ type Status struct {
 // New returns a tracker that holds nothing, with its first view.
 func New(now time.Duration, t *table.Table, view *member.View, logger *slog.Logger) *Tracker {
 	tr := &Tracker{table: t, logger: logger, poke: newSignal(), inbound: map[uint64]*Inbound{}, outbound: map[uint64]*Outbound{}}
+	tr.stall.awaited = map[*Inbound]struct{}{}
 	tr.clock.step(now)
 	tr.SetView(now, view)
 	return tr

@@ -109,9 +109,9 @@ func (w *world) carry(from, to *peer) {
 		link = &pipe{out: from.tracker.Connect(to.Boot), in: to.tracker.Accept(w.now, from.Boot)}
 		from.links[to] = link
 	}
-	wanted, absorbed := link.in.Reply()
-	link.out.Absorbed(absorbed)
-	for _, partition := range wanted {
+	reply := link.in.Reply()
+	link.out.Absorbed(reply.Absorbed)
+	for _, partition := range reply.Wanted {
 		var total table.Total
 		from.table.Export(w.now, partition, &total)
 		link.in.Total(w.now, &total)

@@ -36,7 +36,10 @@ type LinkMessage struct {
 	Offer  *Offer `protobuf:"bytes,4,opt,name=offer,proto3" json:"offer,omitempty"`
 	// A bit for each partition that the caller holds and can serve, from the low
 	// bit of the first byte. Empty when nothing has changed.
-	Ready         []byte `protobuf:"bytes,5,opt,name=ready,proto3" json:"ready,omitempty"`
+	Ready []byte `protobuf:"bytes,5,opt,name=ready,proto3" json:"ready,omitempty"`
+	// Answers a flush, by its number: all that the caller had spent when it saw
+	// the request has now been sent.
+	Flushed       uint64 `protobuf:"varint,6,opt,name=flushed,proto3" json:"flushed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -104,6 +107,13 @@ func (x *LinkMessage) GetReady() []byte {
 		return x.Ready
 	}
 	return nil
+}
+
+func (x *LinkMessage) GetFlushed() uint64 {
+	if x != nil {
+		return x.Flushed
+	}
+	return 0
 }
 
 type LinkHello struct {
@@ -255,7 +265,10 @@ type LinkReply struct {
 	// Partitions whose totals the callee wants.
 	Wanted []uint32 `protobuf:"varint,2,rep,packed,name=wanted,proto3" json:"wanted,omitempty"`
 	// The id of an offer, once the callee has everything in it.
-	Absorbed      uint64 `protobuf:"varint,3,opt,name=absorbed,proto3" json:"absorbed,omitempty"`
+	Absorbed uint64 `protobuf:"varint,3,opt,name=absorbed,proto3" json:"absorbed,omitempty"`
+	// Goes up when the callee has stalled, and holds its checks until the caller
+	// has sent all that it has spent.
+	Flush         uint64 `protobuf:"varint,4,opt,name=flush,proto3" json:"flush,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -311,17 +324,25 @@ func (x *LinkReply) GetAbsorbed() uint64 {
 	return 0
 }
 
+func (x *LinkReply) GetFlush() uint64 {
+	if x != nil {
+		return x.Flush
+	}
+	return 0
+}
+
 var File_penstock_peer_v1_state_proto protoreflect.FileDescriptor
 
 const file_penstock_peer_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1cpenstock/peer/v1/state.proto\x12\x10penstock.peer.v1\"\xb9\x01\n" +
+	"\x1cpenstock/peer/v1/state.proto\x12\x10penstock.peer.v1\"\xd3\x01\n" +
 	"\vLinkMessage\x121\n" +
 	"\x05hello\x18\x01 \x01(\v2\x1b.penstock.peer.v1.LinkHelloR\x05hello\x12\x1a\n" +
 	"\bsegments\x18\x02 \x01(\fR\bsegments\x12\x16\n" +
 	"\x06totals\x18\x03 \x01(\fR\x06totals\x12-\n" +
 	"\x05offer\x18\x04 \x01(\v2\x17.penstock.peer.v1.OfferR\x05offer\x12\x14\n" +
-	"\x05ready\x18\x05 \x01(\fR\x05ready\"\x99\x01\n" +
+	"\x05ready\x18\x05 \x01(\fR\x05ready\x12\x18\n" +
+	"\aflushed\x18\x06 \x01(\x04R\aflushed\"\x99\x01\n" +
 	"\tLinkHello\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
 	"\x06region\x18\x02 \x01(\tR\x06region\x12\x12\n" +
@@ -332,11 +353,12 @@ const file_penstock_peer_v1_state_proto_rawDesc = "" +
 	"\x05Offer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12!\n" +
 	"\fview_version\x18\x02 \x01(\x06R\vviewVersion\x12\x1a\n" +
-	"\bversions\x18\x03 \x01(\fR\bversions\"Y\n" +
+	"\bversions\x18\x03 \x01(\fR\bversions\"o\n" +
 	"\tLinkReply\x12\x18\n" +
 	"\aapplied\x18\x01 \x01(\x04R\aapplied\x12\x16\n" +
 	"\x06wanted\x18\x02 \x03(\rR\x06wanted\x12\x1a\n" +
-	"\babsorbed\x18\x03 \x01(\x04R\babsorbed2O\n" +
+	"\babsorbed\x18\x03 \x01(\x04R\babsorbed\x12\x14\n" +
+	"\x05flush\x18\x04 \x01(\x04R\x05flush2O\n" +
 	"\x05State\x12F\n" +
 	"\x04Link\x12\x1d.penstock.peer.v1.LinkMessage\x1a\x1b.penstock.peer.v1.LinkReply(\x010\x01B6Z4github.com/penstock-rl/penstock/node/internal/peerpbb\x06proto3"
 

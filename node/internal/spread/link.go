@@ -54,6 +54,7 @@ type link struct {
 	queue       [][]byte
 	queuedBytes int
 	wanted      []int
+	flushed     uint64 // the request to answer once the queue has been sent
 	applied     uint64
 	unanswered  []sentMessage
 }
@@ -125,7 +126,7 @@ func (l *link) setUp(up bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.up, l.downSince = up, stream.Now()
-	l.queue, l.queuedBytes, l.wanted, l.applied, l.unanswered = nil, 0, nil, 1, nil
+	l.queue, l.queuedBytes, l.wanted, l.flushed, l.applied, l.unanswered = nil, 0, nil, 0, 1, nil
 }
 
 // run serves one stream until it fails.
@@ -180,6 +181,9 @@ func (l *link) next(out *handover.Outbound, scratch *table.Total) *peerpb.LinkMe
 		m.Segments = l.queue[0]
 		l.queue, l.queuedBytes = slices.Delete(l.queue, 0, 1), l.queuedBytes-len(m.Segments)
 	}
+	if len(l.queue) == 0 {
+		m.Flushed, l.flushed = l.flushed, 0
+	}
 	window := totalsWindow
 	for _, sent := range l.unanswered {
 		if sent.totals {
@@ -199,7 +203,7 @@ func (l *link) next(out *handover.Outbound, scratch *table.Total) *peerpb.LinkMe
 	if ready != nil {
 		m.Ready = ready[:]
 	}
-	if m.Segments == nil && m.Totals == nil && offer == nil && ready == nil {
+	if m.Segments == nil && m.Totals == nil && offer == nil && ready == nil && m.Flushed == 0 {
 		return nil
 	}
 	l.mu.Lock()
@@ -227,12 +231,17 @@ func (l *link) totals(now time.Duration, scratch *table.Total) []byte {
 }
 
 func (l *link) receive(s peerpb.State_LinkClient, out *handover.Outbound) error {
+	var flush uint64
 	for {
 		reply, err := s.Recv()
 		if err != nil {
 			return err
 		}
 		out.Absorbed(reply.GetAbsorbed())
+		if reply.GetFlush() != flush {
+			flush = reply.GetFlush()
+			l.answerFlush(flush)
+		}
 		l.mu.Lock()
 		if reply.GetApplied() > l.applied {
 			l.unanswered = slices.Delete(l.unanswered, 0, int(min(reply.GetApplied()-l.applied, uint64(len(l.unanswered)))))
@@ -248,6 +257,14 @@ func (l *link) receive(s peerpb.State_LinkClient, out *handover.Outbound) error 
 		}
 		l.mu.Unlock()
 	}
+}
+
+func (l *link) answerFlush(request uint64) {
+	l.spreader.Drain()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.flushed = request
+	l.raise()
 }
 
 func (l *link) watch(ctx context.Context) error {

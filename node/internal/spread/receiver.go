@@ -55,9 +55,9 @@ func (r *receiver) Link(s peerpb.State_LinkServer) error {
 		})
 	}()
 	for {
-		wanted, absorbed := in.Reply()
-		reply := &peerpb.LinkReply{Applied: applied.Load(), Absorbed: absorbed}
-		for _, partition := range wanted {
+		news := in.Reply()
+		reply := &peerpb.LinkReply{Applied: applied.Load(), Absorbed: news.Absorbed, Flush: news.Flush}
+		for _, partition := range news.Wanted {
 			reply.Wanted = append(reply.Wanted, uint32(partition))
 		}
 		if err := s.Send(reply); err != nil {
@@ -113,6 +113,9 @@ func apply(m *peerpb.LinkMessage, in *handover.Inbound, decoder *statecodec.Deco
 	}
 	if ready := m.GetReady(); len(ready) == len(handover.Bitmap{}) {
 		in.Ready(handover.Bitmap(ready))
+	}
+	if request := m.GetFlushed(); request != 0 {
+		in.Flushed(request)
 	}
 	return nil
 }

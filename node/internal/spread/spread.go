@@ -26,7 +26,7 @@ import (
 
 const (
 	// drainInterval is about how much spending a crash loses.
-	drainInterval = 5 * time.Millisecond
+	drainInterval = handover.RunningInterval
 	// stepPause keeps a burst of totals from stepping the tracker for each one.
 	stepPause = time.Millisecond
 )
@@ -109,6 +109,7 @@ func (s *Spreader) drainLoop() {
 	for {
 		select {
 		case <-ticker.C:
+			s.config.Tracker.Running(stream.Now())
 			s.Drain()
 		case <-s.ctx.Done():
 			return

@@ -1,0 +1,114 @@
+package handover
+
+import (
+	"testing"
+	"time"
+)
+
+// stallWorld is one node of three, with its links from the other two.
+type stallWorld struct {
+	*world
+	tracker *Tracker
+	links   []*Inbound
+}
+
+func newStallWorld(t *testing.T) *stallWorld {
+	w := &stallWorld{world: newWorld(t, "a", "b", "c")}
+	a := w.nodes[0]
+	w.tracker, w.links = a.tracker, []*Inbound{w.nodes[1].links[a].in, w.nodes[2].links[a].in}
+	w.tracker.Running(w.now)
+	w.runFor(maxHold)
+	return w
+}
+
+func (w *stallWorld) runFor(d time.Duration) {
+	for range d / RunningInterval {
+		w.now += RunningInterval
+		w.tracker.Running(w.now)
+	}
+}
+
+// stall returns what holds the first check after one.
+func (w *stallWorld) stall() <-chan struct{} {
+	w.t.Helper()
+	w.now += stallLimit + time.Millisecond
+	flushed, _ := w.tracker.Hold(w.now, time.Second)
+	if flushed == nil || closed(flushed) {
+		w.t.Fatal("the first check after a stall is not held")
+	}
+	return flushed
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func TestRunningNodeHoldsNothing(t *testing.T) {
+	w := newStallWorld(t)
+	for range 10 {
+		w.now += stallLimit
+		if flushed, _ := w.tracker.Hold(w.now, time.Second); flushed != nil {
+			t.Fatal("a check is held although checks have shown the node running")
+		}
+	}
+}
+
+func TestStalledNodeHoldsChecksUntilEveryPeerHasFlushedOrGone(t *testing.T) {
+	w := newStallWorld(t)
+	flushed := w.stall()
+	w.links[0].Flushed(w.links[0].Reply().Flush)
+	if closed(flushed) {
+		t.Fatal("released with one peer outstanding")
+	}
+	w.links[1].Close()
+	if again, _ := w.tracker.Hold(w.now, time.Second); !closed(flushed) || again != nil {
+		t.Fatal("still held with no peer outstanding")
+	}
+}
+
+func TestFlushFromBeforeAStallDoesNotEndIt(t *testing.T) {
+	w := newStallWorld(t)
+	w.stall()
+	first, second := w.links[0].Reply().Flush, w.links[1].Reply().Flush
+	w.now += 2 * stallLimit
+	w.tracker.Running(w.now)
+	w.links[0].Flushed(first)
+	flushed, _ := w.tracker.Hold(w.now, time.Second)
+	w.links[1].Flushed(w.links[1].Reply().Flush)
+	if closed(flushed) {
+		t.Fatal("released by an answer that came before the request")
+	}
+
+	flushed = w.stall()
+	w.links[0].Flushed(w.links[0].Reply().Flush)
+	w.links[1].Flushed(second)
+	if closed(flushed) {
+		t.Fatal("released by the answer to an earlier request")
+	}
+}
+
+func TestSilentPeerCostsACheckHalfItsTimeoutAtMost(t *testing.T) {
+	w := newStallWorld(t)
+	w.stall()
+	w.runFor(10 * time.Millisecond)
+	for timeout, want := range map[time.Duration]time.Duration{
+		5 * time.Millisecond:  0,
+		50 * time.Millisecond: 15 * time.Millisecond,
+		time.Minute:           maxHold - 10*time.Millisecond,
+	} {
+		if flushed, limit := w.tracker.Hold(w.now, timeout); limit != want || (flushed == nil) != (want == 0) {
+			t.Errorf("with a timeout of %v: held=%v for %v, want %v", timeout, flushed != nil, limit, want)
+		}
+	}
+
+	w.runFor(aliveLimit)
+	w.now += 2 * stallLimit
+	if flushed, _ := w.tracker.Hold(w.now, time.Second); flushed != nil {
+		t.Fatal("held for peers that had long been silent")
+	}
+}
