@@ -103,13 +103,31 @@ func (s *Service) Serve(r *stream.Request) (finish func(context.Context)) {
 	}
 	s.batches.Add(1)
 	s.operations.Add(uint64(len(r.Ops)))
-	plan := s.plan(r)
+	flushed, limit := s.config.Tracker.Hold(r.Received, r.Timeout)
+	if flushed == nil {
+		return s.serve(r, r.Received)
+	}
+	// The node has stalled, and must first hear what its replicas granted meanwhile.
+	return func(ctx context.Context) {
+		select {
+		case <-flushed:
+		case <-time.After(limit):
+		case <-ctx.Done():
+		}
+		if finish := s.serve(r, stream.Now()); finish != nil {
+			finish(ctx)
+		}
+	}
+}
+
+func (s *Service) serve(r *stream.Request, now time.Duration) (finish func(context.Context)) {
+	plan := s.config.Tracker.Plan(now)
 	if plan == nil {
 		s.decline(r.Results)
 		return nil
 	}
 	rules := s.config.Rules()
-	local := s.config.Table.Queue(r.Received, rules != nil && rules.Version() == r.RulesVersion)
+	local := s.config.Table.Queue(now, rules != nil && rules.Version() == r.RulesVersion)
 	marked := r.Failover || r.Forwarded > 0
 
 	var fan *stream.Fan
@@ -144,31 +162,13 @@ func (s *Service) Serve(r *stream.Request) (finish func(context.Context)) {
 	if fan == nil {
 		return nil
 	}
-	return forward(fan, r)
-}
-
-// plan returns the plan for a request, or nil. Just after a stall it first waits
-// for what the replicas have granted meanwhile.
-func (s *Service) plan(r *stream.Request) *handover.Plan {
-	plan := s.config.Tracker.Plan(r.Received)
-	if plan == nil {
-		return nil
-	}
-	flushed, limit := s.config.Tracker.Hold(r.Received, r.Timeout)
-	if flushed == nil {
-		return plan
-	}
-	select {
-	case <-flushed:
-	case <-time.After(limit):
-	}
-	return s.config.Tracker.Plan(stream.Now())
+	return forward(fan, r, now)
 }
 
 // forward leaves a quarter of the client's time for the reply, so that a dead
 // end does not cost the rest of the batch its answers.
-func forward(fan *stream.Fan, r *stream.Request) func(context.Context) {
-	call := stream.Call{Start: r.Received, Deadline: r.Received + r.Timeout*3/4, RulesVersion: r.RulesVersion, Forwarded: r.Forwarded + 1}
+func forward(fan *stream.Fan, r *stream.Request, now time.Duration) func(context.Context) {
+	call := stream.Call{Start: now, Deadline: r.Received + r.Timeout*3/4, RulesVersion: r.RulesVersion, Forwarded: r.Forwarded + 1}
 	return func(ctx context.Context) {
 		_ = fan.Do(ctx, call, r.Ops, r.Results) // the results say what became of each
 	}

@@ -49,12 +49,15 @@ func (t *Tracker) noteStall(now time.Duration) {
 	if now-ranAt <= stallLimit {
 		return
 	}
-	s.endLocked()
+	clear(s.awaited)
 	for _, in := range t.inbound {
 		if in.alive(ranAt) {
 			s.awaited[in] = struct{}{}
-			s.endedAt.Store(int64(now))
 		}
+	}
+	s.endedAt.Store(int64(now))
+	if s.endIfDoneLocked(); s.flushed != nil {
+		s.askLocked() // for the checks that are still held from the last stall
 	}
 	// Only now, so that whoever finds no gap finds the stall.
 	s.ranAt.Store(int64(now))
@@ -71,16 +74,23 @@ func (t *Tracker) Hold(now, timeout time.Duration) (flushed <-chan struct{}, lim
 	if limit = min(timeout/2, maxHold) - max(now-endedAt, 0); endedAt == 0 || limit <= 0 {
 		return nil, 0
 	}
+	if t.clock.paused(now) {
+		return nil, 0 // what queued during a pause is dropped, not held
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if s.flushed == nil && len(s.awaited) > 0 {
 		s.flushed = make(chan struct{})
-		for in := range s.awaited {
-			in.flush++
-			in.wake.raise()
-		}
+		s.askLocked()
 	}
 	return s.flushed, limit
+}
+
+func (s *stall) askLocked() {
+	for in := range s.awaited {
+		in.flush++
+		in.wake.raise()
+	}
 }
 
 // Flushed notes that the peer has sent all it had spent when it saw a request.
@@ -88,23 +98,23 @@ func (in *Inbound) Flushed(request uint64) {
 	t := in.tracker
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	// Before the peers are asked, this answers a request from an earlier stall.
-	if t.stall.flushed != nil && request == in.flush {
+	if request == in.flush {
 		t.stall.releaseLocked(in)
 	}
 }
 
 func (s *stall) releaseLocked(in *Inbound) {
-	if delete(s.awaited, in); len(s.awaited) == 0 {
-		s.endLocked()
-	}
+	delete(s.awaited, in)
+	s.endIfDoneLocked()
 }
 
-func (s *stall) endLocked() {
+func (s *stall) endIfDoneLocked() {
+	if len(s.awaited) > 0 {
+		return
+	}
 	if s.flushed != nil {
 		close(s.flushed)
 	}
 	s.flushed = nil
-	clear(s.awaited)
 	s.endedAt.Store(0)
 }

@@ -25,6 +25,7 @@ func (w *stallWorld) runFor(d time.Duration) {
 	for range d / RunningInterval {
 		w.now += RunningInterval
 		w.tracker.Running(w.now)
+		w.tracker.Step(w.now)
 	}
 }
 
@@ -52,6 +53,7 @@ func TestRunningNodeHoldsNothing(t *testing.T) {
 	w := newStallWorld(t)
 	for range 10 {
 		w.now += stallLimit
+		w.tracker.Step(w.now)
 		if flushed, _ := w.tracker.Hold(w.now, time.Second); flushed != nil {
 			t.Fatal("a check is held although checks have shown the node running")
 		}
@@ -71,24 +73,19 @@ func TestStalledNodeHoldsChecksUntilEveryPeerHasFlushedOrGone(t *testing.T) {
 	}
 }
 
-func TestFlushFromBeforeAStallDoesNotEndIt(t *testing.T) {
+func TestSecondStallKeepsChecksHeldAndAsksAgain(t *testing.T) {
 	w := newStallWorld(t)
-	w.stall()
-	first, second := w.links[0].Reply().Flush, w.links[1].Reply().Flush
+	flushed := w.stall()
+	earlier := w.links[0].Reply().Flush
 	w.now += 2 * stallLimit
 	w.tracker.Running(w.now)
-	w.links[0].Flushed(first)
-	flushed, _ := w.tracker.Hold(w.now, time.Second)
+	w.links[0].Flushed(earlier)
 	w.links[1].Flushed(w.links[1].Reply().Flush)
 	if closed(flushed) {
-		t.Fatal("released by an answer that came before the request")
+		t.Fatal("released by the answer to a request from before the stall")
 	}
-
-	flushed = w.stall()
-	w.links[0].Flushed(w.links[0].Reply().Flush)
-	w.links[1].Flushed(second)
-	if closed(flushed) {
-		t.Fatal("released by the answer to an earlier request")
+	if w.links[0].Flushed(w.links[0].Reply().Flush); !closed(flushed) {
+		t.Fatal("still held after every peer has flushed")
 	}
 }
 
@@ -110,5 +107,13 @@ func TestSilentPeerCostsACheckHalfItsTimeoutAtMost(t *testing.T) {
 	w.now += 2 * stallLimit
 	if flushed, _ := w.tracker.Hold(w.now, time.Second); flushed != nil {
 		t.Fatal("held for peers that had long been silent")
+	}
+}
+
+func TestPauseHoldsNothing(t *testing.T) {
+	w := newStallWorld(t)
+	w.now += 2 * pauseLimit
+	if flushed, _ := w.tracker.Hold(w.now, time.Second); flushed != nil {
+		t.Fatal("a check that queued during a pause is held, and would be charged")
 	}
 }
