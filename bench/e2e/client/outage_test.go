@@ -5,9 +5,11 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -40,11 +42,12 @@ func TestEveryNodeFrozen(t *testing.T) {
 	g := c.NewClient(t, cfg)
 	busy := append(fleet(t, c, 3, exact), g)
 	c.NewClient(t, gateway.Config{}) // sends no checks, so it needs no share
-	eventually(t, "four gateways are counted", func() bool {
+	eventually(t, "four gateways are counted, and that is saved", func() bool {
 		for _, other := range busy {
 			check(t, other, "warm-up", "api")
 		}
-		return g.Stats().Gateways == 4
+		cache, _ := os.ReadFile(cfg.RulesCache)
+		return g.Stats().Gateways == 4 && strings.Contains(string(cache), `"gateways": 4,`)
 	})
 
 	each(c, (*rig.Process).Freeze)

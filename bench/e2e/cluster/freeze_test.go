@@ -108,6 +108,7 @@ func TestResetOutlivesAFrozenReplica(t *testing.T) {
 		}
 		replica.Thaw()
 		must(t, c.WaitSettled(t.Context()))
+		waitReplicated(t, c, limitTen, copied, 10)
 
 		owner.Kill()
 		must(t, c.WaitSettled(t.Context()))

@@ -132,6 +132,7 @@ func TestSavedFiles(t *testing.T) {
 	expect(t, client, "daily", users, 3, true)
 
 	t.Log("a damaged file is set aside, and the other copies stand in for it")
+	waitReplicated(t, c, limitDaily, users, 1)
 	killOnceSaved(t, c)
 	damaged, err := os.ReadFile(bucketFile(node))
 	must(t, err)

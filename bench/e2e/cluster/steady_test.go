@@ -10,15 +10,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
-
-	"google.golang.org/grpc"
 
 	"github.com/penstock-rl/penstock/bench/rig"
 	"github.com/penstock-rl/penstock/bucket/rule"
 	"github.com/penstock-rl/penstock/gateway"
 	"github.com/penstock-rl/penstock/rpc"
-	"github.com/penstock-rl/penstock/rpc/auth"
 )
 
 func TestStableCluster(t *testing.T) {
@@ -64,29 +60,14 @@ func testConcurrentCallers(t *testing.T, c *rig.Cluster) {
 // A gateway with a stale table is one that sends a check to the wrong node.
 func testAnyNode(t *testing.T, c *rig.Cluster) {
 	all := keys("stale", 100)
-	batch := &rpc.CheckBatch{
-		TimeoutUs: uint64((10 * time.Second).Microseconds()),
-		Limits:    []*rpc.Limit{{RuleId: "one", Capacity: 1, RefillTokens: 1, RefillPeriodNs: int64(time.Hour)}},
-	}
-	for _, key := range all {
-		batch.Operations = append(batch.Operations, &rpc.Operation{Key: []byte(key), Cost: 1})
-	}
 	for i, node := range c.Nodes {
-		conn, err := grpc.NewClient(node.GRPC, auth.DialOptions("", nil)...)
-		must(t, err)
-		defer conn.Close()
-		stream, err := rpc.NewNodeClient(conn).Check(t.Context())
-		must(t, err)
-		must(t, stream.Send(batch))
-		reply, err := stream.Recv()
-		must(t, err)
 		want := rpc.Status_STATUS_REFUSED
 		if i == 0 {
 			want = rpc.Status_STATUS_ALLOWED
 		}
-		for k, key := range all {
-			if got := reply.Results[k].Status; got != want {
-				t.Fatalf("%s answered %v for %s, want %v", node.Name, got, key, want)
+		for key, result := range (question{limit: limitOne}).ask(t, node, all) {
+			if result.Status != want {
+				t.Fatalf("%s answered %v for %s, want %v", node.Name, result.Status, key, want)
 			}
 		}
 	}
