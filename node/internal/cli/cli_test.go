@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -170,4 +171,11 @@ func FuzzOutputIsSafeForTerminals(f *testing.F) {
 			t.Errorf("%q is shown as %q", text, shown)
 		}
 	})
+}
+
+func TestMappedProxyRangesBecomeIPv4(t *testing.T) {
+	got, err := parsePrefixes("trusted-proxies", []string{"::ffff:10.1.2.3/104", "::ffff:192.0.2.1", "2001:db8::1/32"})
+	if want := "[10.0.0.0/8 192.0.2.1/32 2001:db8::/32]"; err != nil || fmt.Sprint(got) != want {
+		t.Errorf("got %v, %v, want %s", got, err, want)
+	}
 }

@@ -44,12 +44,16 @@ func parsePrefixes(flag string, values []string) ([]netip.Prefix, error) {
 	for _, value := range values {
 		prefix, err := netip.ParsePrefix(value)
 		if addr, addrErr := netip.ParseAddr(value); addrErr == nil {
-			prefix, err = addr.Unmap().Prefix(addr.Unmap().BitLen())
+			prefix, err = addr.Prefix(addr.BitLen())
 		}
 		if err != nil {
 			return nil, fmt.Errorf("--%s: %q is not a CIDR range such as 10.0.0.0/8", flag, value)
 		}
-		prefixes = append(prefixes, prefix.Masked())
+		// Peers are compared by their IPv4 address, also when they arrive over IPv6.
+		if prefix = prefix.Masked(); prefix.Addr().Is4In6() {
+			prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
+		}
+		prefixes = append(prefixes, prefix)
 	}
 	return prefixes, nil
 }
