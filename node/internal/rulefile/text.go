@@ -1,27 +1,20 @@
 package rulefile
 
 import (
-	"bytes"
-	"encoding/binary"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // decodeText returns a file as UTF-8 with "\n" line ends. Bytes that are not
 // UTF-8 become U+FFFD, which is harmless in a comment and refused in a value.
 func decodeText(data []byte) (string, error) {
-	var text string
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe, 0, 0}), bytes.HasPrefix(data, []byte{0, 0, 0xfe, 0xff}):
-		return "", errorAt(1, "the file is UTF-32: save it as UTF-8")
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), len(data) > 1 && data[0] != 0 && data[1] == 0:
-		text = decodeUTF16(data, binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), len(data) > 1 && data[0] == 0 && data[1] != 0:
-		text = decodeUTF16(data, binary.BigEndian)
-	default:
-		text = strings.ToValidUTF8(string(data), string(utf8.RuneError))
+	text, _, err := transform.String(transform.Chain(encoding.BOMOverride(transform.Nop), encoding.UTF8.NewDecoder()), string(data))
+	if err != nil {
+		return "", err
 	}
 	// A byte order mark starts a line in the middle of files that were joined, and
 	// old DOS tools end a file with Ctrl-Z.
@@ -29,20 +22,9 @@ func decodeText(data []byte) (string, error) {
 	text = strings.ReplaceAll(strings.TrimLeft(text, "\ufeff"), "\n\ufeff", "\n")
 	text = strings.TrimSuffix(text, "\x1a")
 	if i := strings.IndexFunc(text, func(c rune) bool { return c < ' ' && c != '\n' && c != '\t' }); i >= 0 {
-		return "", errorAt(lineAt(text, i), "found the control character %U: the file is not text, or was not completely written", text[i])
+		return "", errorAt(lineAt(text, i), "found the control character %U: the file was not completely written, or must be saved as UTF-8", text[i])
 	}
 	return text, nil
-}
-
-func decodeUTF16(data []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(data)/2, len(data)/2+1)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	if len(data)%2 != 0 {
-		units = append(units, 0)
-	}
-	return string(utf16.Decode(units))
 }
 
 func lineAt(text string, offset int) int {
