@@ -102,13 +102,10 @@ type traffic struct {
 type outcome struct {
 	allowed, refused, operations int64
 	took                         time.Duration
-	// stalled says that some check was sent three quarters of a second late.
-	stalled bool
 }
 
 func (l traffic) send(t testing.TB, clients []*gateway.Client) outcome {
 	var allowed, refused, unanswered atomic.Int64
-	var stalled atomic.Bool
 	var callers sync.WaitGroup
 	before, start := operations(clients...), time.Now()
 	every := time.Duration(l.callers) * time.Second / time.Duration(l.perSecond)
@@ -117,9 +114,6 @@ func (l traffic) send(t testing.TB, clients []*gateway.Client) outcome {
 			callers.Go(func() {
 				for due := time.Duration(0); due < l.duration; due += every {
 					time.Sleep(due - time.Since(start))
-					if time.Since(start)-due > 750*time.Millisecond {
-						stalled.Store(true)
-					}
 					switch d := check(t, g, l.key, l.ruleID); {
 					case d.Source == gateway.SourceFallback:
 						unanswered.Add(1)
@@ -137,5 +131,5 @@ func (l traffic) send(t testing.TB, clients []*gateway.Client) outcome {
 		t.Errorf("%d checks got no answer", n)
 	}
 	took := time.Since(start)
-	return outcome{allowed.Load(), refused.Load(), operations(clients...) - before, took, stalled.Load()}
+	return outcome{allowed.Load(), refused.Load(), operations(clients...) - before, took}
 }

@@ -89,7 +89,7 @@ func TestHotKeys(t *testing.T) {
 	t.Run("leases", func(t *testing.T) {
 		clients := fleet(t, c, 10, exact)
 		// On a stalled machine a lease can expire unused, which costs two more calls.
-		if o := leaseWithinRate(t, clients, "polite", 1250*time.Millisecond); !o.stalled && o.operations*40 > o.allowed {
+		if o := leaseWithinRate(t, clients, "polite", 1250*time.Millisecond); o.took < 2*time.Second && o.operations*40 > o.allowed {
 			t.Errorf("leases saved too few calls: %+v", o)
 		}
 		leaseOverRate(t, clients, "greedy", time.Second)
