@@ -12,25 +12,26 @@ import (
 
 // A short freeze ends as soon as the test has done its part, usually before
 // gossip notices. A long one lasts until the node has been declared dead.
-func forEachFreeze(t *testing.T, test func(t *testing.T, c *rig.Cluster, node *rig.Server, freeze func())) {
+func forEachFreeze(t *testing.T, test func(t *testing.T, c *rig.Cluster, node *rig.Server, freeze func() (dead bool))) {
 	t.Parallel()
 	c := fiveNodes(t, false)
 	for i, length := range []string{"short", "long"} {
 		t.Run(length, func(t *testing.T) {
 			node := c.Nodes[i]
 			defer node.Thaw()
-			test(t, c, node, func() {
+			test(t, c, node, func() bool {
 				node.Freeze()
 				if length == "long" {
 					must(t, rig.WaitSettled(t.Context(), others(c, node)...))
 				}
+				return length == "long"
 			})
 		})
 	}
 }
 
 func TestFrozenOwnerDoesNotWakeUpStale(t *testing.T) {
-	forEachFreeze(t, func(t *testing.T, c *rig.Cluster, owner *rig.Server, freeze func()) {
+	forEachFreeze(t, func(t *testing.T, c *rig.Cluster, owner *rig.Server, freeze func() (dead bool)) {
 		owned := heldBy(c, owner, 0, t.Name())
 		// This client sends nothing during the freeze, so it still trusts the owner afterwards.
 		bystander := c.NewClient(t, gateway.Config{Nodes: []string{owner.GRPC}})
@@ -53,7 +54,7 @@ func TestBrieflyFrozenOwnerDoesNotWakeUpStale(t *testing.T) {
 	c := fiveNodes(t, false)
 	for _, owner := range c.Nodes {
 		owned := heldBy(c, owner, 0, owner.Name)
-		decoy, owned := owned[:1], owned[1:]
+		decoy, owned := owned[0], owned[1:]
 		bystander := c.NewClient(t, gateway.Config{})
 		hasty := c.NewClient(t, gateway.Config{Timeout: 10 * time.Millisecond})
 		expect(t, bystander, "ten", owned, 1, true)
@@ -62,10 +63,11 @@ func TestBrieflyFrozenOwnerDoesNotWakeUpStale(t *testing.T) {
 		// The checks that time out are for the decoy, or they would drain the owner too.
 		owner.Freeze()
 		eventually(t, func(ctx context.Context) error {
-			if r := hasty.CheckEach(ctx, charges("ten", decoy, 1))[0]; r.Source != gateway.SourceNode {
-				return fmt.Errorf("the replica has not answered: %+v", r)
+			d, err := hasty.Check(ctx, decoy, "ten", 1)
+			if err == nil && d.Source != gateway.SourceNode {
+				err = fmt.Errorf("the replica has not answered: %+v", d)
 			}
-			return nil
+			return err
 		})
 		eventually(t, func(ctx context.Context) error { return drain(ctx, hasty, owned) })
 		owner.Thaw()
@@ -95,20 +97,22 @@ func drain(ctx context.Context, client *gateway.Client, keys []string) error {
 }
 
 func TestResetOutlivesAFrozenReplica(t *testing.T) {
-	forEachFreeze(t, func(t *testing.T, c *rig.Cluster, replica *rig.Server, freeze func()) {
+	forEachFreeze(t, func(t *testing.T, c *rig.Cluster, replica *rig.Server, freeze func() (dead bool)) {
 		copied := heldBy(c, replica, 1, t.Name())
 		owner := c.Holders(copied[0])[0]
 		client := c.NewClient(t, gateway.Config{Nodes: rig.GRPCAddrs(others(c, replica)...)})
 		expect(t, client, "ten", copied, 10, true)
 		waitCopied(t, c)
 
-		freeze()
+		dead := freeze()
 		for _, key := range copied {
 			must(t, client.Reset(t.Context(), key, "ten"))
 		}
 		replica.Thaw()
 		must(t, c.WaitSettled(t.Context()))
-		waitReplicated(t, c, limitTen, copied, 10)
+		if !dead { // the cluster never stopped being settled
+			waitReplicated(t, c, limitTen, copied, 10)
+		}
 
 		owner.Kill()
 		must(t, c.WaitSettled(t.Context()))
